@@ -1,0 +1,1 @@
+"""Run a team of coding agents on one git repository, and get one tested branch."""

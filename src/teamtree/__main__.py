@@ -1,0 +1,5 @@
+"""`python -m teamtree`."""
+
+from teamtree.cli import main
+
+main()

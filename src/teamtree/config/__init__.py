@@ -1,0 +1,1 @@
+"""Settings. Import from its modules."""

@@ -1,0 +1,88 @@
+"""Read teamtree.toml."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from teamtree.errors import BadInput, did_you_mean
+
+FILE_NAME = "teamtree.toml"
+
+
+class Table(BaseModel):
+    """A table in a file that users write."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, str_strip_whitespace=True, defer_build=True
+    )
+
+
+class SandboxSettings(Table):
+    write: list[str] = []
+    read: list[str] = []
+    network: bool = True
+    pass_env: list[str] = []
+
+
+class EngineSettings(Table):
+    acp: Annotated[list[str], Field(min_length=1)]
+
+
+class Settings(Table):
+    check: str | None = None
+    """None means not set, so one is proposed; "" means no check."""
+    setup: str | None = None
+    check_timeout: Annotated[float, Field(gt=0)] = 1800.0
+    shared: list[str] = []
+    budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 10.0
+    engine: str = "api"
+    model: str = "sonnet"
+    lead_model: str = "opus"
+    worktrees: str | None = None
+    regenerate: dict[str, str] = {}
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    engines: dict[str, EngineSettings] = {}
+
+
+T = TypeVar("T", bound=Table)
+
+
+def load(root: Path) -> Settings:
+    """The settings of the checkout at `root`, or the defaults."""
+    path = root / FILE_NAME
+    return parse(Settings, path.read_bytes(), FILE_NAME) if path.is_file() else Settings()
+
+
+def parse(table: type[T], data: bytes, source: str) -> T:
+    """A TOML file as `table`. `source` names the file in errors."""
+    try:
+        return table.model_validate(tomllib.loads(data.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise BadInput(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(
+            f"{source} is not valid TOML: {error}.", 'Put text in straight quotes: key = "value".'
+        ) from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        raise BadInput(f"{source}: {key}: {problem['msg']}.", "Correct that value.")
+    known = _keys(table.model_json_schema(), problem["loc"][:-1])
+    word = str(problem["loc"][-1])
+    if word in table.model_fields:
+        hint = f"Move {word} above the first [table]."
+    else:
+        hint = did_you_mean(word, known) or f"The keys there are: {', '.join(known)}."
+    raise BadInput(f"{source} has an unknown key, {key}.", hint)
+
+
+def _keys(schema: dict[str, Any], place: tuple[int | str, ...]) -> list[str]:
+    """The keys allowed in the table at `place`."""
+    node = schema
+    for step in place:
+        node = node.get("properties", {}).get(step) or node.get("items") or node["additionalProperties"]
+        node = schema["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    return list(node["properties"])

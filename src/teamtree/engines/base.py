@@ -1,0 +1,53 @@
+"""What an engine is given, and what it gives back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from teamtree.team.members import State
+from teamtree.team.transcript import Transcript
+from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One member, as an engine sees it."""
+
+    name: str
+    model: str
+    system: tuple[str, ...]
+    """Parts of the system prompt, the most widely shared first. Fixed for the member's life."""
+    tools: tuple[ToolSpec, ...]
+    """Fixed for the member's life."""
+    transcript: Transcript
+    call: Callable[[ToolCall], Awaitable[ToolResult]]
+    """Run a tool. A call that is repeated after a crash, with the same key, does not act twice."""
+    replied: Callable[[], None]
+    """Called when all the tool calls of one reply have run."""
+    doing: Callable[[State, str], None]
+    """Say what the member is doing or waiting for."""
+    briefing: Callable[[], str]
+    """The member's instructions, files and task as they stand, to restate when its context is compacted."""
+
+
+class Reason(StrEnum):
+    SAID = "said"  # The model had no more to do.
+    TOOL = "tool"  # A tool ended the turn, and its answer comes with the next wake.
+    BUDGET = "budget"  # The next call does not fit the budget.
+    FAILED = "failed"  # This member cannot go on, though others may.
+    FATAL = "fatal"  # No member can go on: the credentials were refused.
+
+
+@dataclass(frozen=True)
+class TurnEnd:
+    reason: Reason
+    text: str = ""
+    """The model's last words, or the cause and the next step."""
+
+
+class Engine(Protocol):
+    async def turn(self, seat: Seat) -> TurnEnd:
+        """Call the model and its tools until the turn ends. Cancelling it leaves a resumable transcript."""
+
+    async def close(self) -> None: ...

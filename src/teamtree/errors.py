@@ -1,0 +1,39 @@
+"""Error kinds. Each says what happened, and what to do next."""
+
+from collections.abc import Iterable
+
+
+class TeamtreeError(Exception):
+    """Something that the user can put right. `hint` is the next step."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".rstrip()
+
+
+class BadInput(TeamtreeError):
+    """An argument, file, repository or credential that cannot be used."""
+
+
+class GitError(TeamtreeError):
+    """Git failed where it should not have."""
+
+
+class Refused(TeamtreeError):
+    """A rule of the team says no. A member gets this as a tool error."""
+
+
+class Stopped(Exception):
+    """Blocking work was cut short, because its `stop` event was set."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or "" if none is near."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word, list(known), n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,50 @@
+"""Read and move refs."""
+
+import os
+
+from teamtree.errors import BadInput, did_you_mean
+from teamtree.git.repo import Repo
+
+
+def lookup(repo: Repo, name: str) -> str | None:
+    """The commit that `name` stands for, if any."""
+    done = repo.attempt("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    return None if done.code else done.stdout.decode().strip()
+
+
+def resolve(repo: Repo, name: str) -> str:
+    """The commit that a user's `name` stands for."""
+    if commit := lookup(repo, name):
+        return commit
+    if name == "HEAD":
+        raise BadInput(
+            "This branch has no commits yet.", "Commit your files first: `git add -A && git commit`."
+        )
+    branches = [ref.removeprefix("refs/heads/") for ref in under(repo, "refs/heads/")]
+    hint = did_you_mean(name, branches) or "List the branches with `git branch -a`."
+    raise BadInput(f"There is no branch or commit named {name}.", hint)
+
+
+def current_branch(repo: Repo) -> str | None:
+    """The branch that this worktree is on, or None when it is detached."""
+    done = repo.attempt("symbolic-ref", "--quiet", "HEAD")
+    return None if done.code else os.fsdecode(done.stdout).removesuffix("\n").removeprefix("refs/heads/")
+
+
+def under(repo: Repo, prefix: str) -> dict[str, str]:
+    """Full ref names below `prefix`, with their object ids."""
+    listed = repo.text("for-each-ref", "--format=%(objectname) %(refname)", prefix)
+    return {line.partition(" ")[2]: line.partition(" ")[0] for line in listed.split("\n") if line}
+
+
+def move(repo: Repo, ref: str, commit: str, *, expect: str | None = None) -> None:
+    """Point a full ref name at `commit`. `expect` makes it a compare and swap; "" means a new ref."""
+    repo.run("update-ref", "--no-deref", ref, commit, *([] if expect is None else [expect]))
+
+
+def delete(repo: Repo, ref: str) -> None:
+    repo.run("update-ref", "--no-deref", "-d", ref)
+
+
+def is_ancestor(repo: Repo, older: str, newer: str) -> bool:
+    return repo.attempt("merge-base", "--is-ancestor", older, newer).code == 0

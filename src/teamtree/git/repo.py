@@ -1,0 +1,144 @@
+"""Find a repository, and run git in it.
+
+Only GitPython's command runner is used: its object layer fails on reftable, sha256 and index v4.
+"""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from teamtree.errors import BadInput, GitError
+
+OLDEST_GIT = (2, 39)
+
+# Git exports these to hooks and aliases. Inherited, they would point every command at another place.
+LOCAL_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+)
+
+# A hooks folder or a monitor can lie inside the work tree, where an agent may have edited it.
+_OPTIONS = (
+    *("-c", "core.hooksPath=/dev/null"),
+    *("-c", "core.fsmonitor=false"),
+    *("-c", "core.splitIndex=false"),
+    *("-c", "gc.auto=0"),
+    *("-c", "maintenance.auto=false"),
+    "--no-optional-locks",
+)
+
+
+@dataclass(frozen=True)
+class Completed:
+    code: int
+    stdout: bytes
+    stderr: str
+
+
+@cache
+def _runner() -> Any:
+    try:
+        from git.cmd import Git
+    except ImportError:
+        raise BadInput("git was not found on PATH.", "Install git 2.39 or newer.") from None
+    return Git()
+
+
+def _execute(args: Sequence[str], stdin: bytes | None, env: Mapping[str, str]) -> Completed:
+    # GitPython can add variables but not remove them.
+    unset = [
+        arg for name in LOCAL_VARIABLES if name in os.environ and name not in env for arg in ("-u", name)
+    ]
+    handle = _runner().execute(
+        [*(["env", *unset] if unset else []), "git", *_OPTIONS, *args],
+        istream=None if stdin is None else subprocess.PIPE,
+        as_process=True,
+        env={"GIT_TERMINAL_PROMPT": "0", **env},
+        start_new_session=True,  # Ctrl-C must not cut git short in the middle of saving work.
+    )
+    stdout, stderr = handle.proc.communicate(stdin)
+    return Completed(handle.proc.returncode, stdout, stderr.decode(errors="replace").strip())
+
+
+@cache
+def version() -> tuple[int, ...]:
+    return tuple(_runner().version_info)
+
+
+@dataclass(frozen=True)
+class Repo:
+    """One worktree of a repository. Every command names its git directory, and never searches for one."""
+
+    root: Path
+    git_dir: Path
+    common_dir: Path
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def discover(cls, folder: Path | str = ".") -> Self:
+        """The worktree that holds `folder`. In a bare repository, `root` is the git directory."""
+        if version() < OLDEST_GIT:
+            found = ".".join(map(str, version()))
+            raise BadInput(f"git {found} is too old.", "Install git 2.39 or newer.")
+        asked = ("--path-format=absolute", "--git-dir", "--git-common-dir", "--show-toplevel")
+        done = _execute(["-C", str(folder), "rev-parse", *asked], None, {})
+        paths = [Path(os.fsdecode(line)) for line in done.stdout.splitlines()]
+        if len(paths) < 2:
+            if "not a git repository" in done.stderr:
+                raise BadInput(
+                    f"{Path(folder).absolute()} is not in a git repository.",
+                    "Change to your project's folder, or start a repository with `git init`.",
+                )
+            raise BadInput(f"Git cannot open {Path(folder).absolute()}: {done.stderr}")
+        return cls(root=paths[2] if paths[2:] else paths[0], git_dir=paths[0], common_dir=paths[1])
+
+    @property
+    def bare(self) -> bool:
+        return self.root == self.git_dir
+
+    @property
+    def state_dir(self) -> Path:
+        """teamtree's own folder, which all worktrees share. It may not exist yet."""
+        return self.common_dir / "teamtree"
+
+    def with_env(self, **env: str) -> Self:
+        return replace(self, env={**self.env, **env})
+
+    def attempt(self, *args: str, stdin: bytes | None = None) -> Completed:
+        """Run git, and leave its exit code to the caller."""
+        place = ["-C", str(self.root), f"--git-dir={self.git_dir}"]
+        if not self.bare:
+            place.append(f"--work-tree={self.root}")
+        return _execute([*place, *args], stdin, self.env)
+
+    def run(self, *args: str, stdin: bytes | None = None) -> bytes:
+        """Git's output, byte for byte. Raises GitError if it fails."""
+        done = self.attempt(*args, stdin=stdin)
+        if done.code:
+            raise GitError(f"git {args[0]} failed in {self.root}: {done.stderr}")
+        return done.stdout
+
+    def text(self, *args: str, stdin: bytes | None = None) -> str:
+        """Git's output as one value, such as an object id."""
+        return os.fsdecode(self.run(*args, stdin=stdin)).removesuffix("\n")
+
+    def fields(self, *args: str, stdin: bytes | None = None) -> list[str]:
+        """The fields of a command that was given `-z`."""
+        return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
+
+
+def nul_joined(fields: Sequence[str]) -> bytes:
+    """Input for a command that was given `-z --stdin`."""
+    return b"".join(os.fsencode(item) + b"\0" for item in fields)

@@ -1,0 +1,80 @@
+"""Snapshots: a commit of all that a worktree holds, made without touching its index."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamtree.errors import GitError
+from teamtree.git import refs
+from teamtree.git.commits import OWN_IDENTITY
+from teamtree.git.repo import Repo, nul_joined
+
+_ATTEMPTS = 3  # A file can vanish or change between being listed and being read.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    head: str
+    commit: str
+    """`head` itself when nothing is uncommitted, else a child of it."""
+    nested: tuple[str, ...] = ()
+    """Untracked folders that are repositories themselves. They are not in the commit."""
+
+    @property
+    def uncommitted(self) -> bool:
+        return self.commit != self.head
+
+
+def status(repo: Repo) -> list[tuple[str, str]]:
+    """Each path that is staged, unstaged or untracked, after its two-letter code."""
+    # Looking into a submodule would run git under that submodule's config, which an agent can write.
+    flags = ("--porcelain=v1", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+    return [(entry[:2], entry[3:]) for entry in repo.fields("status", *flags)]
+
+
+@contextmanager
+def scratch_index(repo: Repo) -> Iterator[Repo]:
+    """`repo` with an empty index of its own, which is thrown away."""
+    with tempfile.TemporaryDirectory(prefix="teamtree-") as folder:
+        yield repo.with_env(GIT_INDEX_FILE=f"{folder}/index")
+
+
+def snapshot(repo: Repo, head: str | None = None) -> Snapshot:
+    """Staged, unstaged and untracked work as one commit. Pass `head` if it is known already."""
+    head = head or refs.resolve(repo, "HEAD")
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(GitError):
+            return _snapshot(repo, head)
+    return _snapshot(repo, head)
+
+
+def _snapshot(repo: Repo, head: str) -> Snapshot:
+    entries = status(repo)
+    nested = tuple(path.rstrip("/") for _, path in entries if path.endswith("/"))
+    if len(nested) == len(entries):
+        return Snapshot(head, head, nested)
+    # Removals go first and by force, so that a file or a link can take the place of a folder.
+    gone = {path for code, path in entries if code[1] == "D" and code != "UD"}
+    changed = [path for code, path in entries if code[1] != " " and path not in gone and path[-1] != "/"]
+    with scratch_index(repo) as private:
+        with suppress(FileNotFoundError):
+            # The index's own mtime is how git notices an edit made in the same second.
+            shutil.copy2(
+                repo.env.get("GIT_INDEX_FILE", repo.git_dir / "index"), Path(private.env["GIT_INDEX_FILE"])
+            )
+        if gone:
+            private.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(sorted(gone)))
+        if changed:
+            flags = ("--add", "--remove", "--replace", "-z", "--stdin")
+            private.run("-c", "core.safecrlf=false", "update-index", *flags, stdin=nul_joined(changed))
+        tree = private.text("write-tree")
+    if tree == repo.text("rev-parse", f"{head}^{{tree}}"):
+        return Snapshot(head, head, nested)
+    message = "Snapshot of uncommitted work"
+    commit = repo.with_env(**OWN_IDENTITY).text(
+        "commit-tree", "--no-gpg-sign", "-p", head, "-m", message, tree
+    )
+    return Snapshot(head, commit, nested)

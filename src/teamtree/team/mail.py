@@ -1,0 +1,45 @@
+"""Mail: queued until the recipient's next model call, and delivered exactly once."""
+
+import re
+from dataclasses import dataclass
+
+from teamtree.team.store import Kind, Store, storable
+
+USER = "user"
+RUNNER = "teamtree"
+
+_ENVELOPE = re.compile(r"<(?=\s*/?\s*mail\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Mail:
+    sender: str
+    body: str
+
+    def __str__(self) -> str:
+        # A body cannot close its envelope and go on in the name of another sender.
+        return f'<mail from="{self.sender}">\n{_ENVELOPE.sub("&lt;", self.body)}\n</mail>'
+
+
+def post(store: Store, sender: str, recipient: str, body: str, *, wakes: bool = True) -> None:
+    """Queue mail. Without `wakes`, it waits until something else wakes the recipient."""
+    with store.transaction():
+        row = (sender, recipient, storable(body), wakes)
+        store.db.execute("INSERT INTO mail (sender, recipient, body, wakes) VALUES (?, ?, ?, ?)", row)
+        store.log(Kind.MAIL, sender, body, to=recipient)
+
+
+def take(store: Store, recipient: str) -> list[Mail]:
+    """Mark all unread mail as delivered. Call it in the transaction that records the delivery."""
+    query = "UPDATE mail SET delivered = 1 WHERE recipient = ? AND NOT delivered RETURNING id, sender, body"
+    return [Mail(sender, body) for _, sender, body in sorted(store.db.execute(query, (recipient,)))]
+
+
+def waking(store: Store) -> dict[str, set[str]]:
+    """Each member that has mail to wake for, with its senders."""
+    senders: dict[str, set[str]] = {}
+    for recipient, sender in store.db.execute(
+        "SELECT recipient, sender FROM mail WHERE NOT delivered AND wakes"
+    ):
+        senders.setdefault(recipient, set()).add(sender)
+    return senders

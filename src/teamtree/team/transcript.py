@@ -1,0 +1,46 @@
+"""One member's conversation with its model. Rows are only ever added."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from teamtree.team import mail
+from teamtree.team.store import Store
+
+Block = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    """Unique in the run, and stable."""
+    role: str
+    content: list[Block]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    store: Store
+    member: str
+
+    def entries(self) -> list[Entry]:
+        """All since the last restart. Neighbours can have the same role."""
+        rows = self.store.db.execute(
+            """SELECT id, role, content FROM transcript WHERE member = :member AND id >=
+               (SELECT coalesce(max(id), 0) FROM transcript WHERE member = :member AND restarts) ORDER BY id""",
+            {"member": self.member},
+        )
+        return [Entry(number, role, json.loads(content)) for number, role, content in rows]
+
+    def append(self, role: str, content: list[Block], *, restarts: bool = False) -> Entry:
+        """Add a message. With `restarts`, the conversation begins again from it."""
+        row = (self.member, role, json.dumps(content), restarts)
+        number = self.store.db.execute("INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+        return Entry(number or 0, role, content)
+
+    def deliver_mail(self) -> Entry | None:
+        """Move unread mail into the conversation, in one step, so that none is lost or seen twice."""
+        with self.store.transaction():
+            letters = mail.take(self.store, self.member)
+            blocks = [{"type": "text", "text": str(letter)} for letter in letters]
+            return self.append("user", blocks) if blocks else None

@@ -1,0 +1,27 @@
+"""A tool as every engine sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    key: str
+    """Unique among the member's calls, and the same when a call is repeated after a crash."""
+    name: str
+    input: Any
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    ends_turn: bool = False
