@@ -1,0 +1,180 @@
+"""What a conflict report is made of, and its JSON form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    OVERLAP = "overlap"
+    CONFLICT = "conflict"
+    BREAKS = "breaks"
+    UNKNOWN = "unknown"
+
+
+class Kind(StrEnum):
+    CONTENT = "content"
+    ADD_ADD = "add/add"
+    MODIFY_DELETE = "modify/delete"
+    RENAME = "rename"
+    FILE_DIRECTORY = "file/directory"
+    BINARY = "binary"
+    SUBMODULE = "submodule"
+    MODE = "mode"
+
+
+@dataclass(frozen=True)
+class Side:
+    """A branch or a snapshot under comparison. Names are unique within a report."""
+
+    name: str
+    commit: str
+    """A full object id. May be "" if there is a `problem`."""
+    uncommitted: bool = False
+    problem: str | None = None
+    """Why it could not be read. All its pairs are then unknown."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "commit": self.commit or None,
+            "uncommitted": self.uncommitted,
+            "problem": self.problem,
+        }
+
+
+@dataclass(frozen=True)
+class Hunk:
+    """Lines that clash, numbered from 1 and inclusive, as in each side's own file.
+
+    A side that deleted the lines has no text, and its range is the one line before the gap.
+    """
+
+    a: tuple[int, int]
+    b: tuple[int, int]
+    a_lines: tuple[str, ...] = ()
+    b_lines: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"a": [*self.a], "b": [*self.b], "a_lines": [*self.a_lines], "b_lines": [*self.b_lines]}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(tuple(data["a"]), tuple(data["b"]), tuple(data["a_lines"]), tuple(data["b_lines"]))
+
+
+@dataclass(frozen=True)
+class FileClash:
+    path: str
+    kind: Kind
+    hunks: tuple[Hunk, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "kind": str(self.kind), "hunks": [hunk.to_json() for hunk in self.hunks]}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data["path"], Kind(data["kind"]), tuple(map(Hunk.from_json, data["hunks"])))
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """The verdict on two sides, by name. In a pair with the base, the base is `a`."""
+
+    a: str
+    b: str
+    verdict: Verdict
+    reason: str | None = None
+    files: tuple[FileClash, ...] = ()
+    """Where git stops. Empty unless the verdict is conflict."""
+    shared: tuple[str, ...] = ()
+    """The files that both sides change."""
+    via: tuple[str, ...] = ()
+    """The sides that `a` or `b` is stacked on, if the whole conflict is inherited from them."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "a": self.a,
+            "b": self.b,
+            "verdict": str(self.verdict),
+            "reason": self.reason,
+            "files": [file.to_json() for file in self.files],
+            "shared": [*self.shared],
+            "via": [*self.via],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        files = tuple(map(FileClash.from_json, data["files"]))
+        verdict = Verdict(data["verdict"])
+        return cls(
+            data["a"], data["b"], verdict, data["reason"], files, tuple(data["shared"]), tuple(data["via"])
+        )
+
+
+@dataclass(frozen=True)
+class Contested:
+    """A file that several sides change, and the number of pairs that conflict in it."""
+
+    path: str
+    sides: tuple[str, ...]
+    conflicts: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "sides": [*self.sides], "conflicts": self.conflicts}
+
+
+@dataclass(frozen=True)
+class Caution:
+    """Changes that git may merge, but that often do not work together."""
+
+    kind: str
+    """Either "lockfile" or "migrations"."""
+    path: str
+    sides: tuple[str, ...]
+
+    @property
+    def message(self) -> str:
+        names = f"{', '.join(self.sides[:-1])} and {self.sides[-1]}"
+        if self.kind == "lockfile":
+            return f"{names} each change {self.path}. Regenerate it after merging."
+        return f"{names} each add to {self.path}/. Check the order of the migrations after merging."
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "path": self.path, "sides": [*self.sides], "message": self.message}
+
+
+@dataclass(frozen=True)
+class Report:
+    base: Side
+    sides: tuple[Side, ...]
+    pairs: tuple[Pair, ...]
+    """Each side with the base, then every two sides, in the order of `sides`."""
+    order: tuple[str, ...] = ()
+    """Sides that git merges into the base one after another, as simulated."""
+    contested: tuple[Contested, ...] = ()
+    """The most contested file comes first."""
+    warnings: tuple[Caution, ...] = ()
+
+    def pair(self, one: str, other: str) -> Pair:
+        """The pair of two names, in either order. Raises KeyError if there is none."""
+        for pair in self.pairs:
+            if (pair.a, pair.b) in ((one, other), (other, one)):
+                return pair
+        raise KeyError((one, other))
+
+    def having(self, *verdicts: Verdict) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.verdict in verdicts]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "base": {"name": self.base.name, "commit": self.base.commit},
+            "sides": [side.to_json() for side in self.sides],
+            "pairs": [pair.to_json() for pair in self.pairs],
+            "order": [*self.order],
+            "contested": [file.to_json() for file in self.contested],
+            "warnings": [warning.to_json() for warning in self.warnings],
+        }
