@@ -1,0 +1,68 @@
+"""A request as a chain of blocks: its token counts, its thinking signatures and the prompt cache."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from teamtree.scripted.request import Block, blocks
+
+BYTES_PER_TOKEN = 4
+SMALLEST_CACHED = 1024
+LOOKBACK = 20
+
+
+@dataclass(frozen=True)
+class Link:
+    """A block, with all that comes before it."""
+
+    block: Block
+    before: str
+    """The digest of everything ahead of this block's message."""
+    digest: str
+    tokens: int
+
+
+def count(value: object) -> int:
+    return len(json.dumps(value)) // BYTES_PER_TOKEN + 1
+
+
+def chain(body: dict[str, Any]) -> list[Link]:
+    """The blocks in the order that the API reads them. Cache breakpoints change no digest."""
+    sections = [("tools", body.get("tools", [])), ("system", blocks(body.get("system")))]
+    sections += [(message["role"], blocks(message["content"])) for message in body["messages"]]
+    digest, size, links = hashlib.sha256(), 0, []
+    for role, content in sections:
+        before = digest.hexdigest()
+        for block in content:
+            bare = {key: value for key, value in block.items() if key != "cache_control"}
+            text = json.dumps(bare, sort_keys=True)
+            digest.update(f"{role}{text}".encode())
+            size += len(text)
+            links.append(Link(block, before, digest.hexdigest(), size // BYTES_PER_TOKEN + 1))
+    return links
+
+
+def sign(before: str, thinking: str) -> str:
+    """A signature holds on any server, so a run can be resumed against a new one."""
+    return hashlib.sha256(json.dumps([before, thinking]).encode()).hexdigest()
+
+
+def breakpoints(body: dict[str, Any], links: list[Link]) -> list[int]:
+    marked = [index for index, link in enumerate(links) if link.block.get("cache_control")]
+    return [*marked, len(links) - 1] if body.get("cache_control") else marked
+
+
+def input_usage(body: dict[str, Any], links: list[Link], cache: set[tuple[str, str]]) -> dict[str, int]:
+    """Read the longest cached prefix within reach of a breakpoint, and cache up to each breakpoint."""
+    model = body["model"]
+    marks = [index for index in breakpoints(body, links) if links[index].tokens >= SMALLEST_CACHED]
+    in_reach = (link for mark in marks for link in links[max(0, mark + 1 - LOOKBACK) : mark + 1])
+    read = max((link.tokens for link in in_reach if (model, link.digest) in cache), default=0)
+    cache.update((model, links[mark].digest) for mark in marks)
+    cached = links[marks[-1]].tokens if marks else 0
+    return {
+        "input_tokens": links[-1].tokens - cached,
+        "cache_creation_input_tokens": cached - read,
+        "cache_read_input_tokens": read,
+    }

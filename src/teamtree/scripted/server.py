@@ -1,0 +1,157 @@
+"""The server: check each request, record it, and play its member's next step."""
+
+import inspect
+import itertools
+import json
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from teamtree.scripted import prompt, rules, wire
+from teamtree.scripted.request import Request
+from teamtree.scripted.steps import Condition, Reply, Script, Step, say
+from teamtree.scripted.transport import Exchange, Listener
+
+CLOSING = say("I have nothing more to do.")
+POLL_SECONDS = 0.02
+
+
+class ScriptError(Exception):
+    """A step raised, or waited in vain. The server raises it when it stops."""
+
+
+class ScriptedServer:
+    """Plays `scripts`, by member, while its `with` block is open."""
+
+    def __init__(
+        self,
+        scripts: Mapping[str, Script],
+        *,
+        context: int = 200_000,
+        timeout: float = 60,
+        strict: bool = True,
+        port: int = 0,
+    ) -> None:
+        """`timeout` bounds each wait. Without `strict`, violations are recorded and the script plays on."""
+        self.requests: list[Request] = []
+        self.violations: list[str] = []
+        self._steps = {member: (_steps(script), threading.Lock()) for member, script in scripts.items()}
+        self._context, self._timeout, self._strict, self._port = context, timeout, strict, port
+        self._cache: set[tuple[str, str]] = set()
+        self._thought: set[str] = set()
+        self._errors: list[tuple[str, BaseException]] = []
+        self._arrived = threading.Condition()
+        self._stopped = threading.Event()
+
+    def __enter__(self) -> Self:
+        self._listener = Listener(self._answer, self._port)
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        errors = list(self._errors)
+        self._stopped.set()
+        self._listener.stop()
+        for where, error in errors:
+            raise ScriptError(f"{where}: {error!r}") from error
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._listener.server_address[1]}"
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "scripted-dummy-key"}
+
+    def calls(self, member: str) -> list[Request]:
+        return [request for request in self.requests if request.member == member]
+
+    def wait_for(self, predicate: Condition, timeout: float | None = None) -> Any:
+        """Block until `predicate` gives a true value, and return that. It may take the server."""
+        parameters = inspect.signature(predicate).parameters.values()
+        arguments = [self] if any(each.default is each.empty for each in parameters) else []
+        seconds = self._timeout if timeout is None else timeout
+        deadline = time.monotonic() + seconds
+        while not (value := predicate(*arguments)):
+            if self._stopped.is_set() or time.monotonic() > deadline:
+                raise TimeoutError(f"The condition did not hold within {seconds:g} s.")
+            with self._arrived:  # It polls too, since a condition may look at files or a store.
+                self._arrived.wait(POLL_SECONDS)
+        return value
+
+    def _answer(self, exchange: Exchange, data: bytes) -> None:
+        arrival, path = time.time(), exchange.path.partition("?")[0]
+        if path not in ("/v1/messages", "/v1/messages/count_tokens"):
+            return exchange.send_json(404, wire.error(404))
+        member = exchange.headers.get("X-Teamtree-Member", "")
+        try:
+            body = json.loads(data)
+            json.dumps(body, ensure_ascii=False, allow_nan=False).encode()  # Nor NaN, nor lone surrogates.
+            links = prompt.chain(body)
+            if path.endswith("count_tokens"):
+                return exchange.send_json(200, {"input_tokens": links[-1].tokens})
+            violation = next(rules.violations(body, links, self._context, self._thought), None)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            violation = f"The body is not a Messages request: {error!r}"
+            self.violations.append(f"{member}: {violation}")
+            return exchange.send_json(400, wire.error(400, violation))
+        request = Request(member, body, exchange.headers, arrival)
+        with self._arrived:
+            self.violations += [f"{member}: {violation}"] if violation else []
+            self.requests.append(request)
+            self._arrived.notify_all()
+        if violation and self._strict:
+            return exchange.send_json(400, wire.error(400, violation))
+        try:
+            step = self._next(request)
+        except BaseException as error:  # pytest's own failures are not Exceptions.
+            where = f"The script of {member} failed at request {len(self.calls(member))}"
+            self._errors.append((where, error))
+            return exchange.send_json(400, wire.error(400, f"{where}: {error!r}"))
+        return self._play(exchange, step, body, links)
+
+    def _next(self, request: Request) -> Reply:
+        step: Step = CLOSING
+        if request.member in self._steps:
+            steps, lock = self._steps[request.member]
+            with lock:
+                step = next(steps, CLOSING)
+        while not isinstance(step, Reply):
+            if not callable(step):
+                raise TypeError(f"{step!r} is not a step. Use say, call, reply or fail.")
+            step = step(request)
+        if step.after:
+            self.wait_for(step.after)
+        self._stopped.wait(step.delay)
+        return step
+
+    def _play(self, exchange: Exchange, step: Reply, body: dict[str, Any], links: list[prompt.Link]) -> None:
+        if isinstance(step.fault, int):
+            headers = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
+            return exchange.send_json(step.fault, wire.error(step.fault, step.message), headers)
+        message = wire.compose(step, body, links[-1].digest, prompt.input_usage(body, links, self._cache))
+        if any(block["type"] == "thinking" for block in message["content"]):
+            self._thought.update(block["id"] for block in message["content"] if "id" in block)
+        dropped = step.fault in ("cut", "early", "hang")
+        if body.get("stream"):
+            dropped = step.fault in ("cut", "hang")
+            exchange.send_stream(wire.stream(message, step.fault), ends=not dropped)
+        elif step.fault == "error":
+            exchange.send_json(529, wire.error(529))
+        elif not dropped:
+            exchange.send_json(200, wire.whole(message))
+        return exchange.drop(hang=step.fault == "hang") if dropped else None
+
+
+def has_called(member: str, times: int = 1) -> Condition:
+    """Holds once `member` has made that many requests."""
+    return lambda server: len(server.calls(member)) >= times
+
+
+def was_sent(member: str, text: str) -> Condition:
+    """Holds once `text` has reached `member`'s model, in mail or a tool result."""
+    return lambda server: any(text in request.text for request in server.calls(member))
+
+
+def _steps(script: Script) -> Iterator[Step]:
+    return itertools.repeat(script) if callable(script) else iter(script)

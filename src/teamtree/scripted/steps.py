@@ -1,0 +1,74 @@
+"""The steps that a script is made of. One step answers one request."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from teamtree.scripted.request import Block, Request
+
+STREAM_FAULTS = ("error", "cut", "early", "hang")
+
+Condition: TypeAlias = Callable[..., object]
+"""Called with the server, or with nothing if it takes nothing."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    parts: tuple[Block, ...] = ()
+    delay: float = 0
+    after: Condition | None = None
+    stop_reason: str | None = None
+    usage: Mapping[str, int] = field(default_factory=dict)
+    fault: int | str | None = None
+    message: str = ""
+    retry_after: float | None = None
+
+
+Step: TypeAlias = "Reply | Callable[[Request], Step]"
+Script: TypeAlias = "Iterable[Step] | Callable[[Request], Step]"
+
+
+def say(text: str) -> Reply:
+    return Reply(({"type": "text", "text": text},))
+
+
+def think(text: str) -> Reply:
+    return Reply(({"type": "thinking", "thinking": text},))
+
+
+def call(tool: str, raw: str | None = None, /, **arguments: Any) -> Reply:
+    """A tool call. `raw` is streamed in place of the arguments, to script input that is not JSON."""
+    return Reply(({"type": "tool_use", "name": tool, "json": json.dumps(arguments) if raw is None else raw},))
+
+
+def reply(
+    *parts: Reply,
+    delay: float = 0,
+    after: Condition | None = None,
+    stop_reason: str | None = None,
+    usage: Mapping[str, int] | None = None,
+) -> Reply:
+    """Several parts in one reply, sent `delay` seconds after `after` holds. `usage` overrides token counts."""
+    return Reply(
+        tuple(block for part in parts for block in part.parts), delay, after, stop_reason, usage or {}
+    )
+
+
+def fail(
+    how: int | str,
+    *parts: Reply,
+    retry_after: float | None = None,
+    message: str = "",
+    delay: float = 0,
+    after: Condition | None = None,
+) -> Reply:
+    """An HTTP status, or a stream of `parts` that goes wrong before its stop reason.
+
+    "error" sends an error event, "cut" drops the connection, "early" ends the stream in good
+    order, and "hang" goes silent.
+    """
+    if how not in STREAM_FAULTS and how not in range(400, 600):
+        raise ValueError(f"fail takes a status from 400 to 599, or one of {', '.join(STREAM_FAULTS)}.")
+    step = reply(*parts, delay=delay, after=after)
+    return replace(step, fault=how, message=message, retry_after=retry_after)
