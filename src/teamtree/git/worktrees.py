@@ -1,0 +1,101 @@
+"""List, add and open the worktrees of a repository."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from teamtree.git.repo import Repo
+
+RUNNER_INDEX = "teamtree-index"
+"""In the git directory of a tree that teamtree made. That tree's `index` belongs to the agent."""
+
+# Any other filter may be a script in the tree, or load one: `python -m x` looks there first.
+_SAFE_FILTER = re.compile(r"""["']?(/[^"' ]*/)?git[- ](lfs|crypt)["']?( [-\w%]+)*""")
+
+
+@dataclass(frozen=True)
+class Worktree:
+    path: Path
+    head: str | None
+    """None in a bare repository, and on a branch with no commits."""
+    branch: str | None
+    bare: bool
+    locked: bool
+    missing: bool
+    git_dir: Path
+
+
+def worktrees(repo: Repo) -> list[Worktree]:
+    """Every worktree, the main one first."""
+    records = os.fsdecode(repo.run("worktree", "list", "--porcelain", "-z")).split("\0\0")[:-1]
+    linked = git_dirs(repo)
+    found: list[Worktree] = []
+    for record in records:
+        fields = {key: value for key, _, value in (line.partition(" ") for line in record.split("\0"))}
+        path = Path(fields["worktree"])
+        git_dir = linked.get(path) if found else repo.common_dir
+        if git_dir is None:  # Removed since git listed it.
+            continue
+        if not found and repo.git_dir == repo.common_dir:
+            path = repo.root  # Git lists the git directory instead when that is kept elsewhere.
+        head = fields.get("HEAD", "")
+        found.append(
+            Worktree(
+                path=path,
+                head=head if head.strip("0") else None,
+                branch=fields.get("branch", "").removeprefix("refs/heads/") or None,
+                bare="bare" in fields,
+                locked="locked" in fields,
+                missing=not path.is_dir(),
+                git_dir=git_dir,
+            )
+        )
+    return found
+
+
+def git_dirs(repo: Repo) -> dict[Path, Path]:
+    """The git directory of each linked worktree, by folder. No worktree's own `.git` file is trusted."""
+    found = {}
+    for git_dir in (repo.common_dir / "worktrees").glob("*"):
+        try:
+            link = os.fsdecode((git_dir / "gitdir").read_bytes()).rstrip("\r\n")
+        except OSError:
+            continue
+        found[Path(os.path.normpath(git_dir / link)).parent] = git_dir
+    return found
+
+
+def open_worktree(repo: Repo, worktree: Worktree) -> Repo:
+    if (worktree.git_dir / RUNNER_INDEX).exists():
+        return open_guarded(repo, worktree.path, worktree.git_dir, worktree.git_dir / RUNNER_INDEX)
+    env = {name: value for name, value in repo.env.items() if name != "GIT_INDEX_FILE"}
+    return Repo(worktree.git_dir if worktree.bare else worktree.path, worktree.git_dir, repo.common_dir, env)
+
+
+def open_guarded(repo: Repo, folder: Path, git_dir: Path, index: Path) -> Repo:
+    """A worktree that agents write. Git sees all of its files, and runs nothing that lies in it."""
+    config = {"core.sparseCheckout": "false", "core.ignoreStat": "false", "submodule.recurse": "false"}
+    for name in _unsafe_filters(repo):
+        config |= {f"filter.{name}.{step}": "" for step in ("clean", "smudge", "process")}
+        config[f"filter.{name}.required"] = "false"
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_INDEX_FILE": str(index), "GIT_CONFIG_COUNT": str(first + len(config))}
+    for number, (key, value) in enumerate(config.items(), first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return Repo(folder, git_dir, repo.common_dir, env)
+
+
+@cache
+def _unsafe_filters(repo: Repo) -> list[str]:
+    listed = repo.attempt("config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$").stdout
+    entries = [entry.partition("\n") for entry in os.fsdecode(listed).split("\0")[:-1]]
+    keys = [key for key, _, command in entries if not _SAFE_FILTER.fullmatch(command)]
+    return sorted({key.removeprefix("filter.").rpartition(".")[0] for key in keys})
+
+
+def add_empty(repo: Repo, folder: Path, commit: str) -> Path:
+    """Register a detached worktree with no files, and give its git directory. Git cannot do two at once."""
+    repo.run("worktree", "add", "--quiet", "--no-checkout", "--detach", str(folder), commit)
+    return git_dirs(repo)[folder]
