@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,17 +42,24 @@ def scratch_index(repo: Repo) -> Iterator[Repo]:
         yield repo.with_env(GIT_INDEX_FILE=f"{folder}/index")
 
 
-def snapshot(repo: Repo, head: str | None = None) -> Snapshot:
-    """Staged, unstaged and untracked work as one commit. Pass `head` if it is known already."""
+def snapshot(
+    repo: Repo, head: str | None = None, *, leave_out: Callable[[str], bool] | None = None
+) -> Snapshot:
+    """Staged, unstaged and untracked work as one commit. Pass `head` if it is known already.
+
+    `leave_out` is asked about each untracked path.
+    """
     head = head or refs.resolve(repo, "HEAD")
     for _ in range(_ATTEMPTS - 1):
         with suppress(GitError):
-            return _snapshot(repo, head)
-    return _snapshot(repo, head)
+            return _snapshot(repo, head, leave_out)
+    return _snapshot(repo, head, leave_out)
 
 
-def _snapshot(repo: Repo, head: str) -> Snapshot:
-    entries = status(repo)
+def _snapshot(repo: Repo, head: str, leave_out: Callable[[str], bool] | None) -> Snapshot:
+    entries = [
+        (code, path) for code, path in status(repo) if not (code == "??" and leave_out and leave_out(path))
+    ]
     nested = tuple(path.rstrip("/") for _, path in entries if path.endswith("/"))
     if len(nested) == len(entries):
         return Snapshot(head, head, nested)

@@ -1,0 +1,134 @@
+"""Run a command to its end, and collect a bounded amount of what it prints."""
+
+import os
+import selectors
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamtree.errors import BadInput, Stopped
+
+HEAD_BYTES = 10_000
+TAIL_BYTES = 20_000  # Test runners put the verdict last.
+_POLL = 0.05
+_GRACE = 2.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+    timed_out: bool
+    seconds: float
+    stderr: str = ""
+    """Empty unless the streams were split."""
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.timed_out
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a confined process. Start it in a new session; SIGTERM ends it and all its children.
+
+    Bubblewrap also ends it when the starting *thread* ends.
+    """
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+
+
+class _Excerpt:
+    """The head and tail of a stream."""
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+        self.cut = 0
+
+    def add(self, data: bytes) -> None:
+        self.kept += data
+        extra = max(0, len(self.kept) - HEAD_BYTES - TAIL_BYTES)
+        del self.kept[HEAD_BYTES : HEAD_BYTES + extra]
+        self.cut += extra
+
+    def text(self) -> str:
+        note = f"\n[... {self.cut:,} bytes cut ...]\n".encode() if self.cut else b""
+        return (self.kept[:HEAD_BYTES] + note + self.kept[HEAD_BYTES:]).decode(errors="replace")
+
+
+def collect(
+    launch: Launch,
+    *,
+    timeout: float,
+    stop: threading.Event | None = None,
+    stdin: bytes | None = None,
+    split_stderr: bool = False,
+) -> Outcome:
+    """Run `launch` until it exits or times out. Raises Stopped once `stop` is set."""
+    stop = stop or threading.Event()
+    if stop.is_set():
+        raise Stopped
+    began = time.monotonic()
+    output, errors = _Excerpt(), _Excerpt()
+    with _start(launch, stdin, split_stderr) as process, selectors.DefaultSelector() as streams:
+        try:
+            for pipe, excerpt in ((process.stdout, output), (process.stderr, errors)):
+                if pipe:
+                    streams.register(pipe, selectors.EVENT_READ, excerpt)
+            while process.poll() is None and not stop.is_set() and time.monotonic() - began < timeout:
+                _read(streams)
+            cut_short = process.poll() is None
+        finally:
+            _end(process)
+        deadline = time.monotonic() + _GRACE
+        while streams.get_map() and time.monotonic() < deadline:
+            _read(streams)
+    if cut_short and stop.is_set():
+        raise Stopped
+    code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+    return Outcome(code, output.text(), cut_short, time.monotonic() - began, errors.text())
+
+
+def _start(launch: Launch, stdin: bytes | None, split_stderr: bool) -> subprocess.Popen[bytes]:
+    with tempfile.TemporaryFile() as source:  # Unlike a pipe, a file cannot fill up.
+        source.write(stdin or b"")
+        source.seek(0)
+        try:
+            return subprocess.Popen(
+                launch.argv,
+                env=launch.env,
+                cwd=launch.cwd,
+                stdin=source if stdin else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if split_stderr else subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            hint = "Put a very long command, or one with NUL bytes, in a script."
+            missing = isinstance(error, FileNotFoundError)
+            raise BadInput(f"The command could not start: {error}.", "" if missing else hint) from None
+
+
+def _read(streams: selectors.BaseSelector) -> None:
+    # The wrapper holds the pipes until it exits, so once they close the exit is moments away.
+    for key, _ in streams.select(_POLL if streams.get_map() else 0.001):
+        if data := os.read(key.fd, 1 << 16):
+            key.data.add(data)
+        else:
+            streams.unregister(key.fileobj)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

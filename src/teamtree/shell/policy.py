@@ -1,0 +1,24 @@
+"""What one command may touch, whichever back end enforces it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Paths are resolved. All else may be read and not written. The most specific path wins."""
+
+    cwd: Path
+    temp: Path
+    """Private and writable. Its parent must not be writable, and has a name that no other tree's has."""
+    writable: tuple[Path, ...] = ()
+    readonly: tuple[Path, ...] = ()
+    """Readable and not writable, even inside a folder that is writable or hidden."""
+    hidden: tuple[Path, ...] = ()
+    network: bool = True
+    ports: range = range(0)
+
+
+def short_temp(temp: Path) -> Path:
+    """A name for `temp` that leaves room for a Unix socket's path, which may have about 100 bytes."""
+    return Path("/tmp", f"teamtree-{temp.parent.name}")

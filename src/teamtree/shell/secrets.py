@@ -1,0 +1,59 @@
+"""The variables and files that commands must not see."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+_SECRET_NAME = re.compile(
+    r"^(ANTHROPIC|CLAUDE_CODE|OPENAI|AZURE|OP_SESSION|BW)_|^GIT_CONFIG_(COUNT|VALUE|PARAMETERS)"
+    r"|SECRET|PASSW|PASSPHRASE|CREDENTIAL|WEBHOOK|ASKPASS|CONNECTION_?STRING"
+    r"|(KEY|TOKEN|AUTH|COOKIE)S?(_|\d|$)|(^|_)(PASS|PAT|DSN|JWT|BEARER|AUTHORIZATION)(_|$)|_PWD$",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s@]*:[^/\s@]+@|PRIVATE KEY-----"
+    r"|\b(sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|pypi-Ag|eyJ)[\w-]{16}"
+)
+# With one of these, a command can ask a process outside the sandbox to act for it.
+_SESSION = {"DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "GPG_AGENT_INFO", "TMUX", "WAYLAND_DISPLAY", "XAUTHORITY"}
+
+_IN_HOME = (
+    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".pgpass", ".my.cnf"),
+    *(".aws", ".azure", ".kube", ".docker", ".oci", ".vault-token", ".terraform.d/credentials.tfrc.json"),
+    *(".npmrc", ".yarnrc.yml", ".pypirc", ".gem/credentials", ".m2/settings.xml"),
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gradle/gradle.properties"),
+    *(".claude/.credentials.json", ".claude/settings.json", ".claude.json", ".anthropic", ".gemini"),
+    *(".codex/auth.json", ".cache/huggingface/token", ".local/share/opencode/auth.json"),
+    *(".local/share/keyrings", ".local/share/uv/credentials", "Library/Keychains", ".mozilla"),
+    *(".bash_history", ".zsh_history"),
+    # People export keys in these.
+    *(".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile", ".profile", ".env"),
+)
+_IN_CONFIG = (
+    *("gh", "hub", "glab-cli", "git/credentials", "gcloud", "anthropic", "op", "github-copilot"),
+    *("pypoetry/auth.toml", "containers/auth.json", "rclone", "google-chrome", "chromium"),
+)
+_SOCKETS = ("/run/docker.sock", "/run/containerd", "/run/podman", "/run/dbus", "/run/systemd/private")
+
+
+def is_secret(name: str, value: str) -> bool:
+    if name.lower().endswith("proxy"):  # Nothing can be installed without it, password or not.
+        return False
+    return name in _SESSION or bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def without_secrets(env: Mapping[str, str], passed: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name in passed or not is_secret(name, value)}
+
+
+def credential_stores() -> list[Path]:
+    """Those that exist here, resolved, and the sockets of services that run commands for their callers."""
+    home = str(Path.home())
+    configs = {f"{home}/.config", os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"}
+    names = [f"{home}/{name}" for name in _IN_HOME]
+    names += [f"{config}/{name}" for config in configs for name in _IN_CONFIG]
+    names += [*_SOCKETS, f"/run/user/{os.getuid()}/bus", f"/run/user/{os.getuid()}/systemd"]
+    names += [f"/run/user/{os.getuid()}/{name}" for name in ("gnupg", "keyring", "podman", "docker.sock")]
+    names += [os.environ.get(name, "") for name in ("SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS")]
+    return sorted({Path(name).resolve() for name in names if os.access(name, os.F_OK)})

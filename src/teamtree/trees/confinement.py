@@ -1,0 +1,136 @@
+"""The policy and the variables that a command in a tree gets."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from teamtree.git.repo import LOCAL_VARIABLES
+from teamtree.shell import secrets
+from teamtree.shell.command import Launch
+from teamtree.shell.policy import Policy
+from teamtree.trees import files
+from teamtree.trees.record import Record
+from teamtree.trees.site import Site
+
+PORTS = 20
+_STARTUP = Path(__file__).resolve().with_name("startup")
+
+_CACHES = {
+    **{"XDG_CACHE_HOME": "xdg", "XDG_STATE_HOME": "state", "CCACHE_DIR": "ccache"},
+    **{"UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "uv-python", "UV_TOOL_DIR": "uv-tools"},
+    **{"PIP_CACHE_DIR": "pip", "POETRY_CACHE_DIR": "poetry", "HATCH_DATA_DIR": "hatch"},
+    **{"npm_config_cache": "npm", "pnpm_config_store_dir": "pnpm"},
+    **{"YARN_CACHE_FOLDER": "yarn", "YARN_GLOBAL_FOLDER": "yarn-global", "BUN_INSTALL_CACHE_DIR": "bun"},
+    **{"CARGO_HOME": "cargo", "GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "GOCACHE": "go-build"},
+    **{"GRADLE_USER_HOME": "gradle", "NUGET_PACKAGES": "nuget", "PNPM_HOME": "pnpm-home"},
+}
+# Each would send a tool to the user's own environment or output folder.
+_DROPPED = {
+    *LOCAL_VARIABLES,
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "UV_PROJECT", "UV_SYSTEM_PYTHON", "UV_ACTIVE"),
+    *("CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX", "OLDPWD", "TMP", "TEMP", "BASH_ENV"),
+}
+_FIXED = {
+    "UV_LINK_MODE": "copy",  # Through a hard link, an edit in one .venv would change the cache.
+    "POETRY_VIRTUALENVS_IN_PROJECT": "true",
+    "PIPENV_VENV_IN_PROJECT": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_EDITOR": "true",
+    "npm_config_update_notifier": "false",
+}
+
+
+def launch(
+    site: Site, tree: Path, record: Record, argv: Sequence[str], env: Mapping[str, str], readonly: bool
+) -> Launch:
+    private = Path(record.private)
+    for folder in (private / "tmp", private / "git", site.cache):
+        folder.mkdir(parents=True, exist_ok=True)
+    policy = _policy(site, tree, record, readonly)
+    return site.sandbox.wrap(argv, {**_variables(site, tree, record), **env}, policy)
+
+
+def _policy(site: Site, tree: Path, record: Record, readonly: bool) -> Policy:
+    wanted, private = site.sandbox.settings, Path(record.private)
+    hidden = secrets.credential_stores()
+    allowed = [site.place(name) for name in wanted.read] if site.trusted else []
+    if not site.trusted:
+        own = [*site.included, *(path.name for path in site.repo.root.glob(".env*") if path.is_file())]
+        hidden += [(site.repo.root / name).resolve() for name in own]
+        hidden += [path for path in site.root.glob("*") if path != site.area]
+        hidden += [*site.caches.glob("trusted"), site.repo.state_dir]
+    hidden = [path for path in hidden if path.exists() and not any(map(path.is_relative_to, allowed))]
+    extra = [site.place(name) for name in wanted.write]
+    for folder in extra:
+        if not folder.exists():
+            with suppress(OSError):
+                folder.mkdir(parents=True)
+    guarded = {site.repo.root, site.main, site.repo.common_dir, site.root, site.caches, *allowed}
+    return Policy(
+        cwd=tree,
+        temp=private / "tmp",
+        writable=(
+            *(folder for folder in extra if folder not in guarded),
+            *([] if readonly else [tree, private / "git"]),
+            site.cache,
+        ),
+        readonly=tuple(guarded),
+        hidden=tuple(hidden),
+        network=wanted.network,
+        ports=range(record.port, record.port + PORTS),
+    )
+
+
+def _variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
+    inherited = secrets.without_secrets(os.environ, site.sandbox.settings.pass_env if site.trusted else ())
+    replaced = {name.upper() for name in _CACHES} | _DROPPED  # npm reads its variables in either case.
+    env = {name: value for name, value in inherited.items() if name.upper() not in replaced}
+    env |= {name: str(site.cache / folder) for name, folder in _CACHES.items()} | _FIXED
+    private = Path(record.private)
+    if (private / "npmrc").exists() and site.place("~/.npmrc") not in map(site.place, _readable(site)):
+        env.setdefault("NPM_CONFIG_USERCONFIG", str(private / "npmrc"))
+    maven = f"-Dmaven.repo.local={site.cache / 'maven'}"
+    return env | {
+        "PATH": os.pathsep.join(_search_path(site, tree, private)),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), env.get("PYTHONPATH")])),
+        "MAVEN_OPTS": f"{env.get('MAVEN_OPTS', '')} {maven}".strip(),
+        "PWD": str(tree),
+        "PORT": str(record.port),
+        "TEAMTREE_PORTS": f"{record.port}-{record.port + PORTS - 1}",
+        "TEAMTREE_TREE": str(tree),
+        "TEAMTREE_CHECKOUTS": os.pathsep.join(map(str, dict.fromkeys([site.repo.root, site.main]))),
+    }
+
+
+def _readable(site: Site) -> list[str]:
+    return site.sandbox.settings.read if site.trusted else []
+
+
+def _search_path(site: Site, tree: Path, private: Path) -> list[str]:
+    """The user's PATH, after the tree's virtualenv and its own versions of folders in the checkout."""
+    users = os.get_exec_path()
+    inside = [Path(folder) for folder in users if folder.startswith(f"{site.repo.root}/")]
+    own = [tree / ".venv/bin", *(tree / folder.relative_to(site.repo.root) for folder in inside)]
+    # uv installs Pythons in teamtree's cache, and finds those that the user has through PATH.
+    pythons = site.place(os.environ.get("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python")).glob("*/bin")
+    return list(dict.fromkeys(map(str, [*own, private / "bin", *users, *sorted(pythons)])))
+
+
+def furnish(site: Site, tree: Path, private: Path) -> None:
+    """Write the helper files of a new tree. Commands can read them, and cannot change them."""
+    (private / "bin").mkdir(parents=True, exist_ok=True)
+    # A virtualenv that uv made has no pip, and the next one on PATH would install into the user's.
+    python, here = shlex.quote(f"{tree}/.venv/bin/python"), shlex.quote(f"{private}/bin:")
+    for name in ("pip", "pip3"):
+        script = f'#!/bin/sh\nPATH=${{PATH#*{here}}}\n[ -x {python} ] && set -- --python {python} "$@"\n'
+        (private / "bin" / name).write_bytes(os.fsencode(f'{script}exec {name} "$@"\n'))
+        (private / "bin" / name).chmod(0o755)
+    # ~/.npmrc is hidden for its tokens, but also names the registry and its certificate.
+    if npmrc := files.read(site.place("~/.npmrc")):
+        lines = [line.partition("=") for line in os.fsdecode(npmrc).splitlines()]
+        kept = [f"{key}={value}\n" for key, _, value in lines if not secrets.is_secret(key.strip(), value)]
+        (private / "npmrc").write_bytes(
+            os.fsencode("".join(line for line in kept if line[0].isalpha() or line[0] == "@"))
+        )

@@ -1,0 +1,76 @@
+"""Touch files in folders that agents write, without following a link out of them."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+
+def is_plain(path: Path) -> bool:
+    """Whether no link lies on the way to `path`, itself included."""
+    return os.path.realpath(path) == str(path)
+
+
+def delete(path: Path) -> None:
+    """Remove a file, link or folder, if it is there."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # Go, and some test suites, leave read-only folders.
+        path.chmod(0o700)
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+        shutil.rmtree(path)
+
+
+def prune(folder: Path, top: Path) -> None:
+    """Remove `folder` and its parents below `top`, while they are empty."""
+    with suppress(OSError):
+        while top in folder.parents:
+            with suppress(FileNotFoundError):
+                folder.rmdir()
+            folder = folder.parent
+
+
+def read(path: Path) -> bytes | None:
+    """The contents of a regular file. None for a link, a pipe or anything else."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                with open(descriptor, "rb", closefd=False) as file:
+                    return file.read()
+        finally:
+            os.close(descriptor)
+    return None
+
+
+def copy_new(source: Path, target: Path) -> bool:
+    """Copy a file with its mode and mtime, unless something is at `target` or a link leads there."""
+    if not is_plain(target):
+        return False
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with source.open("rb") as original, target.open("xb") as copy:
+            found = os.fstat(original.fileno())
+            os.fchmod(copy.fileno(), found.st_mode & 0o777)
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            os.utime(copy.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
+    except (FileExistsError, NotADirectoryError, FileNotFoundError):
+        return False
+    return True
+
+
+def signature(path: Path) -> str:
+    """A value that changes when the file is written."""
+    try:
+        found = path.lstat()
+    except OSError:
+        return ""
+    return "folder" if stat.S_ISDIR(found.st_mode) else f"{found.st_size}:{found.st_mtime_ns}"

@@ -1,0 +1,41 @@
+"""What teamtree remembers of a tree. It lies in the tree's git directory, which agents cannot write."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+_FILE = "teamtree.json"
+
+
+@dataclass(frozen=True)
+class Record:
+    key: str
+    """`run/name` for a writer's tree. A pooled tree's starts with a dot."""
+    private: str
+    """The folder for the tree's temporary files and the agent's index."""
+    port: int
+    ready: bool = False
+    """False while the tree is being made or removed."""
+    copied: dict[str, str] = field(default_factory=dict)
+    """The signature of each file that .worktreeinclude put there."""
+    made: dict[str, str] = field(default_factory=dict)
+    """The signature of each untracked path that setup made."""
+    before_setup: list[str] | None = None
+    """While setup runs: the untracked paths that were there when it began."""
+    made_fingerprint: str = ""
+    set_up_for: list[str] = field(default_factory=list)
+    """Digests of setup's inputs, before and after it ran: it may rewrite a lockfile."""
+
+    @classmethod
+    def load(cls, git_dir: Path) -> Self | None:
+        """None for a worktree that teamtree did not make."""
+        try:
+            return cls(**json.loads((git_dir / _FILE).read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def save(self, git_dir: Path) -> None:
+        draft = git_dir / f"{_FILE}.new"
+        draft.write_text(json.dumps(vars(self)))
+        draft.replace(git_dir / _FILE)

@@ -1,0 +1,85 @@
+"""What all the trees of one repository share: their folders, and what they get from the checkout."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs.unix import Unix
+
+from teamtree.config.settings import Settings
+from teamtree.git.repo import Repo
+from teamtree.shell.sandbox import Sandbox
+from teamtree.trees import untracked
+
+INCLUDE_FILE = ".worktreeinclude"
+
+
+def lock(path: Path) -> FileLock:
+    """A lock against other threads and processes. The default poll of 50 ms starves those who wait."""
+    return FileLock(path, poll_interval=0.003)
+
+
+@dataclass(frozen=True)
+class Site:
+    repo: Repo
+    settings: Settings
+    sandbox: Sandbox
+    trusted: bool
+
+    @cached_property
+    def main(self) -> Path:
+        """The main worktree, so that every worktree of the repository finds the same trees."""
+        common = self.repo.common_dir
+        return common.parent if common.name == ".git" else self.repo.root
+
+    @cached_property
+    def label(self) -> str:
+        digest = hashlib.sha256(os.fsencode(self.repo.common_dir)).hexdigest()[:8]
+        return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', self.main.name)[:24]}-{digest}"
+
+    @cached_property
+    def root(self) -> Path:
+        """The folder of all trees. XDG's on macOS too: a space in the path would break scripts' #! lines."""
+        if not self.settings.worktrees:
+            return self.place(Unix("teamtree").user_data_dir) / self.label
+        chosen = self.place(self.settings.worktrees)
+        return chosen if chosen.is_relative_to(self.main) else chosen / self.label
+
+    @cached_property
+    def area(self) -> Path:
+        """The part of `root` for code with this much trust."""
+        return self.root if self.trusted else self.root / ".untrusted"
+
+    @cached_property
+    def caches(self) -> Path:
+        return self.place(Unix("teamtree").user_cache_dir) / self.label
+
+    @property
+    def cache(self) -> Path:
+        return self.caches / ("trusted" if self.trusted else "untrusted")
+
+    def place(self, name: str) -> Path:
+        """A path from the settings, resolved."""
+        return Path(os.path.realpath(self.main / os.path.expanduser(name)))  # noqa: PTH111
+
+    @cached_property
+    def included(self) -> list[str]:
+        """The checkout's untracked files that .worktreeinclude names."""
+        source = self.repo.root / INCLUDE_FILE
+        if self.repo.bare or not source.is_file():
+            return []
+        patterns = source.read_text(errors="replace")
+        matches = self.repo.fields("ls-files", "-z", "--others", "--ignored", f"--exclude-from={source}")
+        in_tool_folder = untracked.not_work(self.repo.root, ())
+        return [
+            name
+            for name in matches
+            # `.env` does not mean the one in some package under node_modules.
+            if (not in_tool_folder(name) or name.partition("/")[0] in patterns)
+            and (path := self.repo.root / name).is_file()
+            and not path.is_relative_to(self.root)
+        ]

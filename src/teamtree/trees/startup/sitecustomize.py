@@ -1,0 +1,73 @@
+"""Make a package that is installed editable from the user's checkout import from the tree instead.
+
+This folder is on PYTHONPATH in every tree, so Python runs this at start-up, after the .pth files.
+It must work on whichever Python 3 the project uses, and import nothing that is slow.
+"""
+# ruff: noqa: PTH
+# mypy: ignore-errors
+
+import os
+import sys
+
+TREE = os.environ.get("TEAMTREE_TREE", "")
+CHECKOUTS = [path for path in os.environ.get("TEAMTREE_CHECKOUTS", "").split(os.pathsep) if path]
+
+
+def _inside(path, folder):
+    return (path + os.sep).startswith(folder + os.sep)
+
+
+def _moved(path):
+    """The tree's counterpart of a source path in the checkout. Any other path is left as it is."""
+    real = os.path.realpath(path)
+    if _inside(real, TREE) or "site-packages" in real or "__editable__" in real:
+        return path
+    for checkout in CHECKOUTS:
+        python = os.path.realpath(sys.base_prefix)
+        if _inside(real, checkout) and not (_inside(python, checkout) and _inside(real, python)):
+            return TREE + real[len(checkout) :]
+    return path
+
+
+class _TreeFinder:
+    """Asks the other finders, and moves their answer into the tree."""
+
+    def find_spec(self, name, path=None, target=None):
+        finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+        later = finders[finders.index(self) + 1 :] if self in finders else []
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec is None or not spec.has_location or not spec.origin.endswith(".py"):
+            return spec
+        origin = _moved(spec.origin)
+        if origin == spec.origin:
+            return spec
+        if not os.path.exists(origin):
+            raise ModuleNotFoundError("No module named " + repr(name), name=name)
+        from importlib.util import spec_from_file_location
+
+        return spec_from_file_location(name, origin)
+
+
+def _redirect():
+    sys.path[:] = [_moved(path) if os.path.isabs(path) else path for path in sys.path]
+    hooks = [module for name, module in list(sys.modules.items()) if "editable" in name]
+    for hook in hooks:  # setuptools finds namespace packages through this table.
+        for paths in getattr(hook, "NAMESPACES", {}).values():
+            paths[:] = map(_moved, paths)
+    if hooks or any("__editable__" in path for path in sys.path):
+        sys.meta_path.insert(0, _TreeFinder())
+
+
+def _run_the_shadowed_one():
+    here = os.path.dirname(__file__)
+    sys.path[:] = [path for path in sys.path if path != here]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError:
+        sys.modules[__name__] = this
+
+
+if TREE:
+    _redirect()
+_run_the_shadowed_one()

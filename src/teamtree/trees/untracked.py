@@ -1,0 +1,100 @@
+"""Tell an agent's work from what tools leave in a tree."""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from teamtree.git.repo import Repo
+from teamtree.trees import files
+
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"}
+# Made again at no cost. They matter only where git ignores them: a project may track such names.
+_DISPOSABLE = {
+    *(".coverage", "coverage.xml", "htmlcov", ".nyc_output", ".eslintcache", ".DS_Store", ".eggs"),
+    *(".next", ".turbo", ".parcel-cache", ".gradle", ".cache"),
+}
+
+
+def is_installed(folder: Path) -> bool:
+    """Whether `folder` holds installed packages."""
+    if folder.name == "node_modules":
+        return os.access(folder.parent / "package.json", os.F_OK)
+    return folder.name.endswith(".egg-info") or os.access(folder / "pyvenv.cfg", os.F_OK)
+
+
+def is_tool_folder(folder: Path) -> bool:
+    return folder.name in _CACHES or is_installed(folder) or os.access(folder / "CACHEDIR.TAG", os.F_OK)
+
+
+def is_disposable(path: str) -> bool:
+    return path.endswith((".pyc", ".tsbuildinfo")) or not _DISPOSABLE.isdisjoint(path.split("/"))
+
+
+def not_work(root: Path, known: Collection[str]) -> Callable[[str], bool]:
+    """A test for untracked paths: true for those in `known`, and those in a tool's or a known folder."""
+
+    @cache
+    def covered(folder: str) -> bool:
+        if not folder:
+            return False
+        return covered(folder.rpartition("/")[0]) or f"{folder}/" in known or is_tool_folder(root / folder)
+
+    return lambda path: path in known or covered(path.rpartition("/")[0])
+
+
+def listing(repo: Repo) -> set[str]:
+    """Each untracked file and empty folder, ignored or not.
+
+    A tool's folder or a nested repository is one entry, which ends in a slash.
+    """
+    # --killed adds a folder that stands where a tracked file should be.
+    tops = repo.fields("ls-files", "-z", "--others", "--killed", "--directory")
+    return {path for top in tops for path in _expand(repo.root, top.rstrip("/"))}
+
+
+def _expand(root: Path, name: str) -> Iterator[str]:
+    path = root / name
+    if path.is_symlink() or not path.is_dir():
+        yield name
+    elif not os.access(path, os.R_OK | os.X_OK) or is_tool_folder(path) or os.path.lexists(path / ".git"):
+        yield f"{name}/"
+    elif children := list(path.iterdir()):
+        for child in children:
+            yield from _expand(root, f"{name}/{child.name}")
+    else:
+        yield name
+
+
+def remove(root: Path, paths: Iterable[str]) -> None:
+    """Delete untracked `paths`, and the folders that this leaves empty."""
+    for name in paths:
+        if files.is_plain((path := root / name).parent):
+            files.delete(path)
+            files.prune(path.parent, root)
+
+
+def fingerprint(root: Path, made: Iterable[str]) -> str:
+    """A value that changes when anything that setup made does, caches apart."""
+    digest = hashlib.sha256()
+    for name in sorted(made):
+        digest.update(files.signature(root / name).encode() + b"\0")
+        if name.endswith("/") and files.is_plain(root / name) and is_installed(root / name):
+            digest.update(os.fsencode("\0".join(sorted(_installed_files(str(root / name))))))
+    return digest.hexdigest()
+
+
+def _installed_files(folder: str) -> Iterator[str]:
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    for entry in entries:
+        if entry.name in ("__pycache__", ".cache", ".lock", ".tmp") or entry.name.startswith(".vite"):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _installed_files(entry.path)
+        else:
+            found = entry.stat(follow_symlinks=False)
+            yield f"{entry.path}:{found.st_size}:{found.st_mtime_ns}"
