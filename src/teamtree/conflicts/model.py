@@ -1,7 +1,7 @@
 """What a conflict report is made of, and its JSON form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
@@ -93,6 +93,16 @@ class Pair:
     """The files that both sides change."""
     via: tuple[str, ...] = ()
     """The sides that `a` or `b` is stacked on, if the whole conflict is inherited from them."""
+
+    def swapped(self) -> Self:
+        """The same finding, told with the sides the other way round."""
+        files = tuple(
+            replace(
+                file, hunks=tuple(Hunk(hunk.b, hunk.a, hunk.b_lines, hunk.a_lines) for hunk in file.hunks)
+            )
+            for file in self.files
+        )
+        return replace(self, a=self.b, b=self.a, files=files)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,109 @@
+"""Find the lines of each side's own file that git's conflict markers enclose."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from teamtree.conflicts.model import Hunk
+
+Span = tuple[int, int]
+"""Lines as a slice: counted from 0, with the end left out."""
+
+_CONTEXT_BYTES = 80
+
+
+class Block(NamedTuple):
+    old: Span
+    new: Span
+    same: bool
+
+
+def tidy(text: bytes) -> bytes:
+    """`text` with every line ended by one line feed, since git ends an open line before a marker."""
+    text = text.replace(b"\r\n", b"\n")
+    return text if text.endswith(b"\n") or not text else text + b"\n"
+
+
+def align(old_text: bytes, new_text: bytes) -> list[Block]:
+    """Blocks of lines that cover both texts, in order."""
+    from difflib import SequenceMatcher
+
+    old, new = old_text.split(b"\n")[:-1], new_text.split(b"\n")[:-1]
+    # Equal ends are set aside first: difflib is slow on long texts, and loses its way in repetitive ones.
+    head = _common(old, new)
+    tail = _common(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    middle = SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
+    return [
+        Block((0, head), (0, head), True),
+        *(Block((head + i, head + j), (head + k, head + m), tag == "equal") for tag, i, j, k, m in middle),
+        Block((old_end, len(old)), (new_end, len(new)), True),
+    ]
+
+
+def _common(one: Sequence[bytes], other: Sequence[bytes]) -> int:
+    differing = (index for index, (x, y) in enumerate(zip(one, other, strict=False)) if x != y)
+    return next(differing, min(len(one), len(other)))
+
+
+def carry(blocks: Sequence[Block], span: Span) -> Span:
+    """Where a span of the old text lies in the new one. It grows to fill a block that changed length."""
+
+    def place(line: int) -> Span:
+        (old_start, old_end), (new_start, new_end), _ = next(b for b in blocks if line < b.old[1])
+        if old_end - old_start != new_end - new_start:
+            return new_start, new_end
+        return new_start + line - old_start, new_start + line - old_start + 1
+
+    end = place(span[1] - 1)[1] if span[1] else 0
+    return place(span[0])[0] if span[0] < span[1] else end, end
+
+
+def hunks(merged: bytes, labels: tuple[str, str], a_text: bytes, b_text: bytes) -> list[Hunk]:
+    """The clashes in a merged file whose markers carry `labels`. All three texts must be tidy."""
+    pieces = list(_pieces(merged, labels, a_text, b_text))
+    if len(pieces) == 1:
+        return []
+    a_spans = _locate([piece[0] for piece in pieces], a_text)
+    b_spans = _locate([piece[1] for piece in pieces], b_text)
+    return [Hunk(a, b, a_lines, b_lines) for (a, a_lines), (b, b_lines) in zip(a_spans, b_spans, strict=True)]
+
+
+def _pieces(
+    merged: bytes, labels: tuple[str, str], a_text: bytes, b_text: bytes
+) -> Iterator[tuple[bytes, bytes]]:
+    """Each side's reading of the merged file, in pieces: agreed, clashing, agreed, and so on."""
+    opening, closing = (f"{sign} {label}".encode() for sign, label in zip("<>", labels, strict=True))
+    position = 0
+    while (opens := merged.find(opening, position)) >= 0 and (closes := merged.find(closing, opens)) >= 0:
+        start = merged.rfind(b"\n", 0, opens) + 1
+        body = merged[merged.index(b"\n", opens) + 1 : merged.rfind(b"\n", 0, closes) + 1]
+        # The underline of a heading looks just like the divider, so the sides' own text decides.
+        dividers = re.finditer(rb"(?m)^={%d}\n" % (opens + 1 - start), body)
+        readings = [(body[: divider.start()], body[divider.end() :]) for divider in dividers]
+        if not readings:
+            break
+        yield (merged[position:start],) * 2
+        yield max(readings, key=lambda reading: (reading[0] in a_text) + (reading[1] in b_text))
+        position = merged.index(b"\n", closes) + 1
+    yield (merged[position:],) * 2
+
+
+def _locate(pieces: Sequence[bytes], own: bytes) -> Iterator[tuple[Span, tuple[str, ...]]]:
+    """The numbers and the text in `own` of each clashing piece. The agreed ones hold others' changes too."""
+    blocks = None
+    for index in range(1, len(pieces), 2):
+        before, clash, after = pieces[index - 1 : index + 2]
+        lead = before[-_CONTEXT_BYTES:]
+        needle = lead + clash + after[:_CONTEXT_BYTES]
+        at = own.find(needle)
+        if at >= 0 and own.find(needle, at + 1) < 0:
+            start = own.count(b"\n", 0, at + len(lead))
+            lines = clash.split(b"\n")[:-1]
+        else:
+            blocks = blocks or align(b"".join(pieces), own)
+            first = sum(piece.count(b"\n") for piece in pieces[:index])
+            start, end = carry(blocks, (first, first + clash.count(b"\n")))
+            lines = own.split(b"\n")[start:end]
+        numbers = (start + 1, start + len(lines)) if lines else (max(start, 1),) * 2
+        yield numbers, tuple(line.decode(errors="replace") for line in lines)

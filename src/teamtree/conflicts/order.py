@@ -1,0 +1,47 @@
+"""Find an order in which git merges the sides into the base, by merging them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from teamtree.conflicts.model import Pair, Verdict
+from teamtree.conflicts.work import Work
+
+Step = Callable[[str, str], str | None]
+"""Merges a commit into another, and gives the result. None if git stops."""
+
+
+def simulate(base: str, works: Mapping[str, Work], pairs: Sequence[Pair], step: Step) -> tuple[str, ...]:
+    """Sides that merge one after another. Those with fewest rivals go first, so that more get in."""
+    ready = {name: work for name, work in works.items() if work.lifted}
+    stuck = [
+        (pair.a, pair.b)
+        for pair in pairs
+        if pair.verdict in (Verdict.CONFLICT, Verdict.UNKNOWN) and pair.a in ready and pair.b in ready
+    ]
+    rivalries = {*stuck, *((b, a) for a, b in stuck)}
+    rivals = Counter(name for name, _ in rivalries)
+    height = {name: sum(other.commit in work.own for other in ready.values()) for name, work in ready.items()}
+    only_growth = all(
+        work.with_base is None and all(edit.new for edit in work.written.files.values())
+        for work in ready.values()
+    )
+
+    order: list[str] = []
+    tip = base
+    for name in sorted(ready, key=lambda name: (rivals[name], height[name])):
+        work = ready[name]
+        if any((name, earlier) in rivalries for earlier in order):
+            continue
+        # A step costs a process. It is spared where no rename can tie a side to files it leaves alone.
+        alone = not any(work.entangled(other) for key, other in ready.items() if key != name)
+        if alone and (only_growth or _only_modifies(work)):
+            order.append(name)
+        elif merged := step(tip, work.commit):
+            order.append(name)
+            tip = merged
+    return tuple(order)
+
+
+def _only_modifies(work: Work) -> bool:
+    in_place = all(edit.old and edit.new for edit in work.written.files.values())
+    return in_place and len(work.forks) == 1 and not work.shared_with_base()

@@ -1,0 +1,86 @@
+"""Where many branches left a base, and what they changed, in one process for all of them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from teamtree.git.merges import Entry
+from teamtree.git.repo import Repo
+
+_TREE = "040000"
+_ABSENT = "000000"
+
+
+class Lineage(NamedTuple):
+    own: dict[str, list[str]]
+    """The commits that the base lacks, each with its parents."""
+    forks: tuple[str, ...]
+    """The merge bases with the base: none if unrelated, several after a criss-cross merge."""
+
+
+class Edit(NamedTuple):
+    old: Entry | None
+    new: Entry | None
+
+
+@dataclass(frozen=True)
+class Delta:
+    """How two commits differ. A rename is a deletion and an addition."""
+
+    files: dict[str, Edit] = field(default_factory=dict)
+    deleted_folders: set[str] = field(default_factory=set)
+
+
+def lineages(repo: Repo, base: str, tips: Collection[str]) -> dict[str, Lineage]:
+    asked = "\n".join([*tips, f"^{base}", ""]).encode()
+    rows = [line.split() for line in repo.text("rev-list", "--parents", "--stdin", stdin=asked).splitlines()]
+    parents = {row[0]: row[1:] for row in rows}
+    found = {}
+    for tip in tips:
+        own: dict[str, list[str]] = {}
+        edge, todo = set(), [tip]
+        while todo:
+            commit = todo.pop()
+            if commit not in parents:
+                edge.add(commit)
+            elif commit not in own:
+                own[commit] = parents[commit]
+                todo += parents[commit]
+        if base in edge:
+            edge = {base}
+        elif len(edge) > 1:  # It has merged the base since it forked.
+            edge = set(merge_bases(repo, base, tip))
+        found[tip] = Lineage(own, tuple(sorted(edge)))
+    return found
+
+
+def merge_bases(repo: Repo, one: str, other: str) -> list[str]:
+    return repo.attempt("merge-base", "--all", one, other).stdout.decode().split()
+
+
+def deltas(repo: Repo, spans: Sequence[tuple[str, str]]) -> list[Delta]:
+    """The difference for each (old commit, new commit)."""
+    if not spans:
+        return []
+    flags = ("--stdin", "--always", "-r", "-t", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+    asked = "".join(f"{new} {old}\n" for old, new in spans).encode()
+    fields = iter(repo.fields("diff-tree", *flags, stdin=asked))
+    found: list[Delta] = []
+    for head in fields:
+        if not head.startswith(":"):
+            found.append(Delta())
+            continue
+        old_mode, new_mode, old, new, _ = head[1:].split()
+        path = next(fields)
+        if _TREE not in (old_mode, new_mode):
+            found[-1].files[path] = Edit(
+                None if old_mode == _ABSENT else Entry(old_mode, old),
+                None if new_mode == _ABSENT else Entry(new_mode, new),
+            )
+        elif new_mode == _ABSENT:
+            found[-1].deleted_folders.add(path)
+    return found
+
+
+def is_shallow(repo: Repo) -> bool:
+    return (repo.common_dir / "shallow").exists()
