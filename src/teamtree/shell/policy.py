@@ -5,6 +5,15 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
+class StandIn:
+    """`copy` is shown in place of `path`. A back end that cannot do that hides `otherwise`."""
+
+    path: Path
+    copy: Path
+    otherwise: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
 class Policy:
     """Paths are resolved. All else may be read and not written. The most specific path wins."""
 
@@ -15,6 +24,7 @@ class Policy:
     readonly: tuple[Path, ...] = ()
     """Readable and not writable, even inside a folder that is writable or hidden."""
     hidden: tuple[Path, ...] = ()
+    stand_ins: tuple[StandIn, ...] = ()
     network: bool = True
     ports: range = range(0)
 

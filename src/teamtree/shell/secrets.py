@@ -12,8 +12,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_VALUE = re.compile(
-    r"://[^/\s@]*:[^/\s@]+@|PRIVATE KEY-----"
-    r"|\b(sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|pypi-Ag|eyJ)[\w-]{16}"
+    r"://[^/\s@]*:[^/\s@]+@|https?://[^/\s@]+@|PRIVATE KEY-----"
+    r"|(^|[\s=\"'])(sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|pypi-Ag|eyJ)[\w-]{16}"
 )
 # With one of these, a command can ask a process outside the sandbox to act for it.
 _SESSION = {"DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "GPG_AGENT_INFO", "TMUX", "WAYLAND_DISPLAY", "XAUTHORITY"}
@@ -39,6 +39,8 @@ _SOCKETS = ("/run/docker.sock", "/run/containerd", "/run/podman", "/run/dbus", "
 
 def is_secret(name: str, value: str) -> bool:
     if name.lower().endswith("proxy"):  # Nothing can be installed without it, password or not.
+        return False
+    if name == "COREPACK_INTEGRITY_KEYS":  # Public keys.
         return False
     return name in _SESSION or bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 

@@ -31,10 +31,11 @@ def wrap(library: str | None, argv: Sequence[str], env: Mapping[str, str], polic
 
 
 def _rules(policy: Policy) -> Iterator[str]:
+    hidden = {*policy.hidden, *(path for stand_in in policy.stand_ins for path in stand_in.otherwise)}
     for root in (Path("/"), *policy.readonly):
-        yield from (f"read={path}" for path in _around(root, policy.hidden))
+        yield from (f"read={path}" for path in _around(root, hidden))
     for root in (policy.temp, *policy.writable, *(Path("/dev", name) for name in _DEVICES)):
-        yield from (f"write={path}" for path in _around(root, (*policy.hidden, *policy.readonly)))
+        yield from (f"write={path}" for path in _around(root, (*hidden, *policy.readonly)))
     if not policy.network:
         yield "offline="
         yield from (f"port={port}" for port in policy.ports)

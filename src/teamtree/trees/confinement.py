@@ -1,9 +1,9 @@
 """The policy and the variables that a command in a tree gets."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from teamtree.git.repo import LOCAL_VARIABLES
@@ -13,18 +13,33 @@ from teamtree.shell.policy import Policy
 from teamtree.trees import files
 from teamtree.trees.record import Record
 from teamtree.trees.site import Site
+from teamtree.trees.standins import stand_ins
 
 PORTS = 20
 _STARTUP = Path(__file__).resolve().with_name("startup")
 
 _CACHES = {
-    **{"XDG_CACHE_HOME": "xdg", "XDG_STATE_HOME": "state", "CCACHE_DIR": "ccache"},
-    **{"UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "uv-python", "UV_TOOL_DIR": "uv-tools"},
-    **{"PIP_CACHE_DIR": "pip", "POETRY_CACHE_DIR": "poetry", "HATCH_DATA_DIR": "hatch"},
-    **{"npm_config_cache": "npm", "pnpm_config_store_dir": "pnpm"},
-    **{"YARN_CACHE_FOLDER": "yarn", "YARN_GLOBAL_FOLDER": "yarn-global", "BUN_INSTALL_CACHE_DIR": "bun"},
-    **{"CARGO_HOME": "cargo", "GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "GOCACHE": "go-build"},
-    **{"GRADLE_USER_HOME": "gradle", "NUGET_PACKAGES": "nuget", "PNPM_HOME": "pnpm-home"},
+    "XDG_CACHE_HOME": "xdg",
+    "XDG_STATE_HOME": "state",
+    "CCACHE_DIR": "ccache",
+    "UV_CACHE_DIR": "uv",
+    "UV_PYTHON_INSTALL_DIR": "uv-python",
+    "UV_TOOL_DIR": "uv-tools",
+    "PIP_CACHE_DIR": "pip",
+    "POETRY_CACHE_DIR": "poetry",
+    "HATCH_DATA_DIR": "hatch",
+    "npm_config_cache": "npm",
+    "pnpm_config_store_dir": "pnpm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "YARN_GLOBAL_FOLDER": "yarn-global",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "GOCACHE": "go-build",
+    "GRADLE_USER_HOME": "gradle",
+    "NUGET_PACKAGES": "nuget",
+    "PNPM_HOME": "pnpm-home",
 }
 # Each would send a tool to the user's own environment or output folder.
 _DROPPED = {
@@ -53,34 +68,34 @@ def launch(
 
 
 def _policy(site: Site, tree: Path, record: Record, readonly: bool) -> Policy:
-    wanted, private = site.sandbox.settings, Path(record.private)
-    hidden = secrets.credential_stores()
-    allowed = [site.place(name) for name in wanted.read] if site.trusted else []
-    if not site.trusted:
-        own = [*site.included, *(path.name for path in site.repo.root.glob(".env*") if path.is_file())]
-        hidden += [(site.repo.root / name).resolve() for name in own]
-        hidden += [path for path in site.root.glob("*") if path != site.area]
-        hidden += [*site.caches.glob("trusted"), site.repo.state_dir]
-    hidden = [path for path in hidden if path.exists() and not any(map(path.is_relative_to, allowed))]
-    extra = [site.place(name) for name in wanted.write]
-    for folder in extra:
-        if not folder.exists():
-            with suppress(OSError):
-                folder.mkdir(parents=True)
-    guarded = {site.repo.root, site.main, site.repo.common_dir, site.root, site.caches, *allowed}
+    private = Path(record.private)
+    hidden = secrets.credential_stores() + ([] if site.trusted else _users_own(site))
+    guarded = {*site.checkouts, site.repo.common_dir, site.root, site.caches, *site.readable}
     return Policy(
         cwd=tree,
         temp=private / "tmp",
         writable=(
-            *(folder for folder in extra if folder not in guarded),
+            *(folder for folder in site.writable if folder not in guarded),
             *([] if readonly else [tree, private / "git"]),
             site.cache,
         ),
-        readonly=tuple(guarded),
-        hidden=tuple(hidden),
-        network=wanted.network,
+        readonly=(*guarded, *([tree] if readonly else [])),
+        hidden=tuple(path for path in hidden if not any(map(path.is_relative_to, site.readable))),
+        stand_ins=tuple(stand_ins(site, tree, private)),
+        network=site.sandbox.settings.network,
         ports=range(record.port, record.port + PORTS),
     )
+
+
+def _users_own(site: Site) -> list[Path]:
+    """The project's secrets, and every place that may hold a copy."""
+    paths = [site.repo.root / name for name in site.included]
+    paths += [path for checkout in site.checkouts for path in checkout.glob(".env*") if path.is_file()]
+    paths += [path for path in site.root.glob("*") if path != site.area]
+    paths += [site.caches / "trusted", site.repo.state_dir]
+    if folder := os.environ.get("RUNNER_TEMP"):  # Where GitHub Actions keeps the job's token.
+        paths += Path(folder).glob("git-credentials*")
+    return [path.resolve() for path in paths if path.exists()]
 
 
 def _variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
@@ -89,7 +104,7 @@ def _variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
     env = {name: value for name, value in inherited.items() if name.upper() not in replaced}
     env |= {name: str(site.cache / folder) for name, folder in _CACHES.items()} | _FIXED
     private = Path(record.private)
-    if (private / "npmrc").exists() and site.place("~/.npmrc") not in map(site.place, _readable(site)):
+    if (private / "npmrc").exists() and site.place("~/.npmrc") not in site.readable:
         env.setdefault("NPM_CONFIG_USERCONFIG", str(private / "npmrc"))
     maven = f"-Dmaven.repo.local={site.cache / 'maven'}"
     return env | {
@@ -100,12 +115,8 @@ def _variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
         "PORT": str(record.port),
         "TEAMTREE_PORTS": f"{record.port}-{record.port + PORTS - 1}",
         "TEAMTREE_TREE": str(tree),
-        "TEAMTREE_CHECKOUTS": os.pathsep.join(map(str, dict.fromkeys([site.repo.root, site.main]))),
+        "TEAMTREE_CHECKOUTS": os.pathsep.join(map(str, site.checkouts)),
     }
-
-
-def _readable(site: Site) -> list[str]:
-    return site.sandbox.settings.read if site.trusted else []
 
 
 def _search_path(site: Site, tree: Path, private: Path) -> list[str]:
@@ -129,8 +140,6 @@ def furnish(site: Site, tree: Path, private: Path) -> None:
         (private / "bin" / name).chmod(0o755)
     # ~/.npmrc is hidden for its tokens, but also names the registry and its certificate.
     if npmrc := files.read(site.place("~/.npmrc")):
-        lines = [line.partition("=") for line in os.fsdecode(npmrc).splitlines()]
-        kept = [f"{key}={value}\n" for key, _, value in lines if not secrets.is_secret(key.strip(), value)]
-        (private / "npmrc").write_bytes(
-            os.fsencode("".join(line for line in kept if line[0].isalpha() or line[0] == "@"))
-        )
+        lines = re.findall(r"(?m)^\s*([@A-Za-z][^=\n]*?)\s*=(.*)", os.fsdecode(npmrc))
+        kept = [f"{key}={value}\n" for key, value in lines if not secrets.is_secret(key, value)]
+        (private / "npmrc").write_bytes(os.fsencode("".join(kept)))

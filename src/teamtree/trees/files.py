@@ -6,6 +6,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+FOLDER = "folder"
+"""The signature of any folder."""
+
 
 def is_plain(path: Path) -> bool:
     """Whether no link lies on the way to `path`, itself included."""
@@ -73,4 +76,4 @@ def signature(path: Path) -> str:
         found = path.lstat()
     except OSError:
         return ""
-    return "folder" if stat.S_ISDIR(found.st_mode) else f"{found.st_size}:{found.st_mtime_ns}"
+    return FOLDER if stat.S_ISDIR(found.st_mode) else f"{found.st_size}:{found.st_mtime_ns}"

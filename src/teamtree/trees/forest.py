@@ -27,6 +27,7 @@ from teamtree.trees.site import Site, lock
 from teamtree.trees.tree import SetupFailed, Tree
 
 _FIRST_PORTS = range(20_000, 32_000, PORTS)  # Below the ports that the kernel hands out by itself.
+_ADMIN_LOCK = "worktrees.lock"
 _SELF_IGNORING = "# teamtree keeps worktrees here.\n*\n"
 _ROOT_HINT = "Set `worktrees` in teamtree.toml to a folder that you can write, and that holds nothing else."
 
@@ -43,7 +44,7 @@ class _Entry:
 
 
 class Forest:
-    """`repo` is the user's checkout. Code that is not `trusted` gets no secrets, and its own pool and caches."""
+    """`repo` is the user's checkout. Unless `trusted`, code gets no secrets, and its own pool and caches."""
 
     def __init__(self, repo: Repo, settings: Settings, sandbox: Sandbox, *, trusted: bool = True) -> None:
         self.repo = repo
@@ -59,7 +60,7 @@ class Forest:
     def verify_root(self) -> None:
         """Raise BadInput unless trees can be made. Writes nothing."""
         site = self._site
-        if self.repo.root.is_relative_to(site.root) and site.main.is_relative_to(site.root):
+        if site.main == site.root:
             raise BadInput(f"Worktrees cannot go in {site.root}: it is your checkout.", _ROOT_HINT)
         if site.root.is_relative_to(self.repo.common_dir):
             raise BadInput(f"Worktrees cannot go in {site.root}: it is in the git directory.", _ROOT_HINT)
@@ -124,7 +125,7 @@ class Forest:
     def drain(self) -> int:
         """Remove the idle pooled trees, and folders left empty. Returns the number of trees."""
         site, count = self._site, 0
-        if not site.root.is_dir() and not self._entries():
+        if not (site.root.is_dir() or self._locks.is_dir() or self._entries()):
             return count
         with self._administering():
             pooled = {key for key in self._entries() if key.startswith(".")}
@@ -133,31 +134,28 @@ class Forest:
                     count += key in pooled
                     self._fell(key)
                     Path(slot.lock_file).unlink(missing_ok=True)
-            marker = site.root / ".gitignore"
-            if list(site.root.glob("*")) == [marker] and marker.read_text() == _SELF_IGNORING:
-                marker.unlink()
-            files.prune(site.root, self._top(site.root))
             if not self._entries():
-                for cache in (*site.caches.glob("*"), site.caches):
-                    files.prune(cache, self._top(site.caches))
+                self._tidy()
+        files.prune(self._locks, self.repo.common_dir)
         return count
 
-    def _top(self, folder: Path) -> Path:
-        """The folder above those that teamtree may have made on the way to `folder`."""
-        return (
-            folder.parent.parent
-            if folder.parent.name == "teamtree" and folder.parent != self._site.main
-            else folder.parent
-        )
+    def _tidy(self) -> None:
+        """With no tree left, remove what was made to hold trees. Caches that hold packages stay."""
+        site = self._site
+        marker = site.root / ".gitignore"
+        if list(site.root.glob("*")) == [marker] and marker.read_text() == _SELF_IGNORING:
+            marker.unlink()
+        files.prune(site.root, site.root.parent if self.settings.worktrees else site.root.parent.parent)
+        for cache in (*site.caches.glob("*"), site.caches):
+            files.prune(cache, site.caches.parent.parent)
+        (self._locks / _ADMIN_LOCK).unlink()  # filelock takes the lock afresh if its file has gone.
 
     @property
     def _locks(self) -> Path:
         return self.repo.state_dir / "locks"
 
-    @contextmanager
-    def _administering(self) -> Iterator[None]:
-        with lock(self._locks / "worktrees.lock"):
-            yield
+    def _administering(self) -> FileLock:
+        return lock(self._locks / _ADMIN_LOCK)
 
     def _slot(self, key: str) -> FileLock:
         name = f"slot-{key.replace('/', '+')}.lock"
@@ -182,7 +180,11 @@ class Forest:
 
     def _open(self, key: str) -> Tree | None:
         entry = self._entries().get(key)
-        return Tree(self._site, entry.path, entry.git_dir) if entry and entry.usable else None
+        if not entry or not entry.usable:
+            return None
+        tree = Tree(self._site, entry.path, entry.git_dir)
+        tree.recover()
+        return tree
 
     def _grow(self, key: str, path: Path, commit: str, *, replacing: bool = False) -> Tree:
         self.verify_root()

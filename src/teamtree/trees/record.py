@@ -21,8 +21,8 @@ class Record:
     """The signature of each file that .worktreeinclude put there."""
     made: dict[str, str] = field(default_factory=dict)
     """The signature of each untracked path that setup made."""
-    before_setup: list[str] | None = None
-    """While setup runs: the untracked paths that were there when it began."""
+    before_setup: dict[str, str] | None = None
+    """While setup runs: the untracked paths that were there when it began, with signatures."""
     made_fingerprint: str = ""
     set_up_for: list[str] = field(default_factory=list)
     """Digests of setup's inputs, before and after it ran: it may rewrite a lockfile."""

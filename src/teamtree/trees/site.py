@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,23 @@ class Site:
         """The main worktree, so that every worktree of the repository finds the same trees."""
         common = self.repo.common_dir
         return common.parent if common.name == ".git" else self.repo.root
+
+    @property
+    def checkouts(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys([self.repo.root, self.main]))
+
+    @cached_property
+    def writable(self) -> list[Path]:
+        """The settings' folders, resolved once: later a command may have put a link in the way."""
+        folders = [self.place(name) for name in self.sandbox.settings.write]
+        for folder in folders:
+            with suppress(OSError):
+                folder.mkdir(parents=True)
+        return folders
+
+    @cached_property
+    def readable(self) -> list[Path]:
+        return [self.place(name) for name in self.sandbox.settings.read] if self.trusted else []
 
     @cached_property
     def label(self) -> str:

@@ -4,13 +4,14 @@ import hashlib
 import os
 import shutil
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from teamtree.errors import BadInput, GitError, TeamtreeError
 from teamtree.git import refs
@@ -73,15 +74,13 @@ class Tree:
         with self._lock("setup"):
             if (inputs := self._setup_inputs()) in self._record.set_up_for:
                 return
+            self._settle_setup()
             with self._lock():
-                before = self._untracked()
-                self._remember(set_up_for=[], before_setup=sorted(before))
+                self._remember(set_up_for=[], before_setup=self._signatures(self._untracked()))
             try:
                 outcome = self.run(command, timeout=self._site.settings.check_timeout, stop=stop)
             finally:
-                with self._lock():
-                    made = {name: files.signature(self.path / name) for name in self._made()}
-                    self._remember(made=made, before_setup=None)
+                self._settle_setup()
             if not outcome.ok:
                 raise SetupFailed(command, outcome)
             with self._lock():
@@ -93,31 +92,36 @@ class Tree:
             return snapshot(self.repo, leave_out=self._not_work())
 
     def reset(self, head: str, contents: str | None = None) -> None:
-        """Move to `head`, with the files of `contents`. Only what a snapshot would hold is replaced."""
+        """Move to `head`, with the files of `contents`. Only what a snapshot would hold is removed."""
         with self._lock():
             not_work = self._not_work()
-            loose = [path for code, path in status(self.repo) if code == "??" and not path.endswith("/")]
-            untracked.remove(self.path, [path for path in loose if not not_work(path)])
+            untracked.remove(
+                self.path, [path for path in self._new_files() if not not_work(path)], self._made()
+            )
             self._check_out(head, contents)
 
     def unsaved(self) -> list[str]:
         """What no snapshot holds, and would be lost with the folder."""
         with self._lock():
-            record = self._record
-            saved = {path for code, path in status(self.repo) if code == "??" and not path.endswith("/")}
-            not_work = self._not_work()
-            lost = {path for path in self._untracked() - saved if not not_work(path)}
-            lost = {path for path in lost if not untracked.is_disposable(path)}
-            lost = {
-                path for path in lost if path.endswith("/") or files.signature(self.path / path) != "folder"
-            }
-            tracked = set(self.repo.fields("ls-files", "-z")) if record.copied or record.made else set()
-            for name, signature in (record.copied | record.made).items():
-                if name not in tracked and files.signature(self.path / name) not in ("", "folder", signature):
-                    lost.add(name)
+            placed = self._record.copied | self._record.made
+            in_tool_folder, new_files = untracked.not_work(self.path, ()), self._new_files()
+            lost = [
+                path
+                for path, signature in self._signatures(self._untracked()).items()
+                if signature != placed.get(path)
+                and (path in placed or path not in new_files)
+                and (signature != files.FOLDER or path.endswith("/"))
+                and not (in_tool_folder(path) or untracked.is_disposable(path))
+            ]
             for module in submodules.submodules(self.repo, self._site.repo.root):
-                lost.update(submodules.edited(module))
+                lost += submodules.edited(module)
             return sorted(lost)
+
+    def recover(self) -> None:
+        """Note what a setup that was killed had made, before new work can be mistaken for it."""
+        if self._record.before_setup is not None:
+            with suppress(Timeout), self._lock("setup").acquire(blocking=False):
+                self._settle_setup()
 
     def populate(self, commit: str) -> None:
         """Give a new tree its files."""
@@ -134,23 +138,21 @@ class Tree:
             record = self._record
             files.delete(Path(record.private, "tmp"))
             self._check_out(commit, pooled=True)
-            sources = {
-                name: files.signature((self._site.repo.root / name).resolve()) for name in record.copied
+            fresh = {
+                name
+                for name in (self._site.included if record.copied else ())
+                if files.signature(self.path / name)
+                == files.signature((self._site.repo.root / name).resolve())
             }
-            kept = {name for name, source in sources.items() if files.signature(self.path / name) == source}
-            stale = (
-                bool(record.set_up_for)
-                and untracked.fingerprint(self.path, record.made) != record.made_fingerprint
-            )
-            untracked.remove(
-                self.path, self._untracked() - (kept & set(self._site.included)) - set(record.made)
-            )
+            untracked.remove(self.path, self._untracked() - fresh - set(record.made), record.made)
             self._copy_included()
-            if not stale and self._setup_inputs() in record.set_up_for:
+            intact = untracked.fingerprint(self.path, record.made) == record.made_fingerprint
+            if intact and self._setup_inputs() in record.set_up_for:
                 return
-            # Installing over the old would keep a package that this commit no longer asks for.
-            untracked.remove(self.path, self._untracked() & set(record.made))
-            self._remember(made={}, set_up_for=[], before_setup=None)
+            if record.made:
+                # Installing over the old would keep a package that this commit no longer asks for.
+                untracked.remove(self.path, self._untracked().intersection(record.made))
+            self._remember(made={}, made_fingerprint="", set_up_for=[])
         if self._site.settings.setup:
             self.setup(stop)
             with self._lock():
@@ -185,16 +187,31 @@ class Tree:
                 found.update(f"{module.name}/{path.name}" for path in (self.path / module.name).iterdir())
         return found
 
-    def _made(self) -> set[str]:
-        """What setup has made, counting a run of it that is under way or was killed."""
+    def _new_files(self) -> set[str]:
+        """The untracked files that git does not ignore."""
+        return {path for code, path in status(self.repo) if code == "??" and not path.endswith("/")}
+
+    def _signatures(self, paths: Iterable[str]) -> dict[str, str]:
+        return {path: files.signature(self.path / path) for path in paths}
+
+    def _made(self) -> dict[str, str]:
+        """What setup has made, counting a run of it that is under way."""
         record = self._record
-        if record.before_setup is None:
-            return set(record.made)
-        new = self._untracked().difference(record.before_setup)
-        return {path for path in new.union(record.made) if not path.endswith("__pycache__/")}
+        if (before := record.before_setup) is None:
+            return record.made
+        return record.made | {
+            path: signature
+            for path, signature in self._signatures(self._untracked()).items()
+            if (path not in before or (path in record.made and signature != before[path]))
+            and not path.endswith("__pycache__/")
+        }
+
+    def _settle_setup(self) -> None:
+        with self._lock():
+            self._remember(made=self._made(), before_setup=None)
 
     def _not_work(self) -> Callable[[str], bool]:
-        return untracked.not_work(self.path, self._made().union(self._record.copied))
+        return untracked.not_work(self.path, self._made() | self._record.copied)
 
     def _setup_inputs(self) -> str:
         command = self._site.settings.setup or ""

@@ -51,7 +51,10 @@ def listing(repo: Repo) -> set[str]:
     """
     # --killed adds a folder that stands where a tracked file should be.
     tops = repo.fields("ls-files", "-z", "--others", "--killed", "--directory")
-    return {path for top in tops for path in _expand(repo.root, top.rstrip("/"))}
+    found = {path for top in tops for path in _expand(repo.root, top.rstrip("/"))}
+    # Git does not list a repository that was started in a folder of tracked files.
+    folders = {path.rpartition("/")[0] for path in repo.fields("ls-files", "-z")} - {""}
+    return found | {f"{name}/.git/" for name in folders if os.path.lexists(f"{repo.root}/{name}/.git")}
 
 
 def _expand(root: Path, name: str) -> Iterator[str]:
@@ -67,12 +70,13 @@ def _expand(root: Path, name: str) -> Iterator[str]:
         yield name
 
 
-def remove(root: Path, paths: Iterable[str]) -> None:
-    """Delete untracked `paths`, and the folders that this leaves empty."""
+def remove(root: Path, paths: Iterable[str], keep: Collection[str] = ()) -> None:
+    """Delete untracked `paths`, and the folders that this leaves empty, unless they are in `keep`."""
     for name in paths:
         if files.is_plain((path := root / name).parent):
             files.delete(path)
-            files.prune(path.parent, root)
+            kept = (root / folder for folder in Path(name).parents if str(folder) in keep)
+            files.prune(path.parent, next(kept, root))
 
 
 def fingerprint(root: Path, made: Iterable[str]) -> str:

@@ -3,7 +3,7 @@
 This folder is on PYTHONPATH in every tree, so Python runs this at start-up, after the .pth files.
 It must work on whichever Python 3 the project uses, and import nothing that is slow.
 """
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH117, PTH120
 # mypy: ignore-errors
 
 import os

@@ -1,0 +1,42 @@
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from teamtree.config.settings import SandboxSettings, Settings
+from teamtree.errors import BadInput
+from teamtree.shell.sandbox import Sandbox
+from teamtree.trees.forest import Forest
+
+
+@pytest.fixture(params=["bubblewrap", "nono"])
+def back_end(request, monkeypatch):
+    """Runs the test once with each sandbox."""
+    monkeypatch.setenv("TEAMTREE_SANDBOX", request.param)
+    try:
+        Sandbox.choose(SandboxSettings())
+    except BadInput as error:
+        pytest.skip(error.message)
+    return request.param
+
+
+@pytest.fixture
+def plant(project):
+    """Makes a forest for the project, from settings."""
+
+    def forest(trusted=True, enabled=True, **values):
+        settings = Settings.model_validate(values)
+        sandbox = Sandbox.choose(settings.sandbox, enabled=enabled)
+        return Forest(project.repo, settings, sandbox, trusted=trusted)
+
+    yield forest
+    for link in Path("/tmp").glob("teamtree-????????"):  # The short names of this test's temporary folders.
+        with suppress(OSError):
+            if link.readlink().is_relative_to(Path.home()):
+                link.unlink()
+
+
+@pytest.fixture
+def grow(project, plant):
+    """Makes a writer's tree at the project's HEAD."""
+    return lambda name="api", **values: plant(**values).create("run", name, project.git("rev-parse", "HEAD"))

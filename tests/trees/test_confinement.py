@@ -1,0 +1,215 @@
+"""What a command in a tree can and cannot do, with each back end."""
+
+import socket
+import subprocess
+import sys
+import threading
+import venv
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from teamtree.errors import Stopped
+from tests.repos import Project
+from tests.trees.helpers import fails, running_in, sh, wait_for
+
+pytestmark = pytest.mark.usefixtures("back_end")
+
+DAEMONS = "sleep 300 & (setsid nohup sleep 300 >/dev/null 2>&1 &) ; "
+
+
+def test_a_dirty_checkout_and_its_stash_survive_a_writers_shell(project, grow, tmp_path):
+    project.write({"README.md": "Stashed.\n"})
+    project.git("stash")
+    project.write({"staged.txt": "1\n"})
+    project.git("add", "staged.txt")
+    project.write({"README.md": "Unstaged.\n", "untracked.txt": "2\n"})
+    before = project.fingerprint()
+    other = grow("cli", worktrees="worktrees")
+    tree = grow(worktrees="worktrees", sandbox={"write": [str(tmp_path)]})
+
+    for command in (
+        f"echo x > {project.root}/README.md",
+        "echo x > ../../../README.md",
+        f"ln -s {project.root} link && echo x > link/new.txt",
+        f"rm {project.root}/untracked.txt",
+        f"echo x > {other.path}/README.md",
+        "git stash pop",
+        "git stash drop",
+        "git config user.name Agent",
+        "git branch mine",
+        "git -c user.name=A -c user.email=a@example.com commit --allow-empty -m Mine",
+    ):
+        assert fails(tree, command), command
+
+    files, *rest = project.fingerprint()
+    assert ({name: data for name, data in files.items() if "/worktrees/" not in name}, *rest) == before
+
+
+def test_gits_file_commands_work_and_do_not_leak_into_other_repositories(project, grow):
+    project.commit({"a.txt": "a\n", "b.txt": "b\n"})
+    tree = grow()
+
+    sh(tree, "git mv a.txt c.txt && git rm -q b.txt && echo x > README.md && git restore README.md")
+
+    assert sh(tree, "git status -s") == "D  b.txt\nR  a.txt -> c.txt\n"
+    assert sh(tree, "git init -q $TMPDIR/own && git -C $TMPDIR/own ls-files") == ""
+    assert project.git("ls-tree", "--name-only", tree.snapshot().commit).split() == ["README.md", "c.txt"]
+
+
+def test_credentials_are_out_of_reach_unless_the_settings_pass_them(grow, home, monkeypatch):
+    Project(home).write({".ssh/id": "dummy-ssh", ".netrc": "dummy-netrc", "notes": "plain"})
+    monkeypatch.setenv("NPM_TOKEN", "dummy-npm")
+    look = "cat ~/.ssh/id ~/.netrc ~/notes; env; true"
+    passing = {"read": ["~/.netrc"], "pass_env": ["NPM_TOKEN"]}
+
+    seen = sh(grow(), look)
+    assert "plain" in seen and "dummy-" not in seen
+    seen = sh(grow("passed", sandbox=passing), look)
+    assert "dummy-netrc" in seen and "dummy-npm" in seen and "dummy-ssh" not in seen
+    assert "dummy-" not in sh(grow("untrusted", sandbox=passing, trusted=False), look)
+
+
+def test_a_command_cannot_read_the_environment_of_a_process_outside(grow):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"MINE": "dummy-outside"}) as outside:
+        assert "dummy-outside" not in sh(grow(), f"cat /proc/{outside.pid}/environ; true")
+
+
+def test_untrusted_code_sees_none_of_the_projects_secrets(project, plant, grow):
+    head = project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    project.write({".env": "dummy-env"})
+    project.git("config", "http.extraheader", "AUTHORIZATION: dummy-header")
+    trusted = grow()
+    sh(trusted, "cp .env $XDG_CACHE_HOME")
+    cached = sh(trusted, "echo $XDG_CACHE_HOME").strip()
+
+    look = f"cat .env {project.root}/.env {project.root}/.git/config {trusted.path}/.env {cached} README.md"
+    seen = plant(trusted=False).check(head, look).output
+
+    assert "A project." in seen and "dummy-" not in seen
+
+
+def test_a_readonly_command_can_write_only_its_temporary_folder(grow):
+    tree = grow()
+
+    assert fails(tree, "touch new", readonly=True)
+    assert sh(tree, "touch $TMPDIR/new && git status -s", readonly=True) == ""
+
+
+def test_each_tree_keeps_its_own_temporary_files_and_ports(grow):
+    one, two = grow("one"), grow("two")
+
+    sh(one, "echo kept > $TMPDIR/note")
+
+    assert sh(one, "cat $TMPDIR/note") == "kept\n"
+    assert fails(two, "cat $TMPDIR/note")
+    assert abs(int(sh(one, "echo $PORT")) - int(sh(two, "echo $PORT"))) >= 20
+
+
+ORDINARY = """
+import multiprocessing, os, pty, socket, tempfile
+multiprocessing.Lock(), pty.openpty()
+socket.socket(socket.AF_UNIX).bind(tempfile.mkdtemp() + "/a-listener-with-a-long-name")
+server = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+socket.create_connection(server.getsockname())
+"""
+
+
+@pytest.mark.parametrize("network", [True, False])
+def test_locks_ptys_and_a_server_on_loopback_work_with_the_network_on_or_off(grow, network):
+    tree = grow(sandbox={"network": network})
+
+    sh(tree, "python - && cat <(echo) /dev/stdin > /dev/stderr", stdin=ORDINARY.encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        assert fails(tree, f"echo > /dev/tcp/127.0.0.1/{outside.getsockname()[1]}") != network
+
+
+def test_a_finished_command_leaves_no_daemon(grow):
+    tree = grow()
+
+    assert sh(tree, DAEMONS + "echo done") == "done\n"
+
+    wait_for(lambda: not running_in(tree))
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_stopping_ends_background_children_and_keeps_the_work(project, grow, enabled):
+    tree, stop = grow(enabled=enabled), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(tree.run, f"echo half > work.txt; {DAEMONS} sleep 300", timeout=60, stop=stop)
+        wait_for(lambda: running_in(tree).count("sleep") == 3)
+        stop.set()
+        with pytest.raises(Stopped):
+            running.result()
+
+    wait_for(lambda: not running_in(tree))
+    assert project.show(tree.snapshot().commit, "work.txt") == "half\n"
+
+
+RUNNER = """
+import sys
+from teamtree.config.settings import Settings
+from teamtree.git.repo import Repo
+from teamtree.shell.sandbox import Sandbox
+from teamtree.trees.forest import Forest
+settings = Settings(setup=sys.argv[1])
+Forest(Repo.discover(), settings, Sandbox.choose(settings.sandbox)).open("run", "api").setup()
+"""
+
+
+def test_a_runner_killed_during_setup_leaves_no_child_and_no_confusion(project, plant, grow):
+    tree = grow()
+    with subprocess.Popen(
+        [sys.executable, "-c", RUNNER, f"touch half; {DAEMONS} wait"], cwd=project.root
+    ) as runner:
+        wait_for(lambda: running_in(tree).count("sleep") == 2)
+        runner.kill()
+    wait_for(lambda: not running_in(tree))
+
+    tree = plant().open("run", "api")
+    sh(tree, "touch work.txt")
+
+    assert project.git("diff", "--name-only", "HEAD", tree.snapshot().commit) == "work.txt"
+
+
+FINDER = """
+import sys
+from importlib.util import spec_from_file_location
+MAPPING = {{"shop": "{root}/lib/shop"}}
+class Finder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        return spec_from_file_location(name, MAPPING[name] + "/__init__.py") if name in MAPPING else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize(
+    ("package", "install"),
+    [
+        ("src/shop", {"shop.pth": "{root}/src\n"}),
+        ("shop", {"shop.pth": "{root}"}),
+        ("lib/shop", {"shop.pth": "import __editable___shop\n", "__editable___shop.py": FINDER}),
+    ],
+    ids=["src", "flat", "finder"],
+)
+def test_an_editable_install_of_the_checkout_resolves_to_the_tree(
+    project, grow, monkeypatch, package, install
+):
+    project.commit(
+        {f"{package}/__init__.py": "PRICE = 1\n", "tests/show.py": "import shop; print(shop.PRICE)"}
+    )
+    venv.create(project.root / ".venv", symlinks=True)
+    packages = Project(next(project.root.glob(".venv/lib/*/site-packages")))
+    packages.write({name: text.format(root=project.root) for name, text in install.items()})
+    monkeypatch.setenv("PATH", f"{project.root}/.venv/bin", prepend=":")
+    monkeypatch.setenv("VIRTUAL_ENV", f"{project.root}/.venv")
+    tree = grow()
+    before = project.fingerprint()
+
+    assert sh(tree, f"echo 'PRICE = 22' > {package}/__init__.py; python tests/show.py") == "22\n"
+    # With its own PYTHONPATH a command gets the tree's code or an error, and never the checkout's.
+    assert tree.run("PYTHONPATH=tests python tests/show.py", timeout=30).output != "1\n"
+    assert fails(tree, f"touch {packages.root}/new.py")
+    assert project.fingerprint() == before
