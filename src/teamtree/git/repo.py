@@ -6,6 +6,7 @@ Only GitPython's command runner is used: its object layer fails on reftable, sha
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -56,7 +57,9 @@ def _runner() -> Any:
     return Git()
 
 
-def _execute(args: Sequence[str], stdin: bytes | None, env: Mapping[str, str]) -> Completed:
+def _execute(
+    args: Sequence[str], stdin: bytes | None, env: Mapping[str, str], patience: float | None = None
+) -> Completed:
     # GitPython can add variables but not remove them.
     unset = [
         arg for name in LOCAL_VARIABLES if name in os.environ and name not in env for arg in ("-u", name)
@@ -66,10 +69,27 @@ def _execute(args: Sequence[str], stdin: bytes | None, env: Mapping[str, str]) -
         istream=None if stdin is None else subprocess.PIPE,
         as_process=True,
         env={"GIT_TERMINAL_PROMPT": "0", **env},
-        start_new_session=True,  # Ctrl-C must not cut git short in the middle of saving work.
+        # Ctrl-C must not cut git short in the middle of saving work. But a prompt needs the terminal.
+        start_new_session=patience is None,
     )
-    stdout, stderr = handle.proc.communicate(stdin)
+    try:
+        stdout, stderr = handle.proc.communicate(stdin, timeout=patience)
+    except subprocess.TimeoutExpired:
+        _end(handle.proc.pid)
+        raise TimeoutError from None
     return Completed(handle.proc.returncode, stdout, stderr.decode(errors="replace").strip())
+
+
+def _end(pid: int) -> None:
+    """End a process and all below it. They are asked first, so that a prompt can restore the terminal."""
+    import psutil
+
+    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                end(process)
+        family = psutil.wait_procs(family, timeout=0.5)[1]
 
 
 @cache
@@ -116,12 +136,15 @@ class Repo:
     def with_env(self, **env: str) -> Self:
         return replace(self, env={**self.env, **env})
 
-    def attempt(self, *args: str, stdin: bytes | None = None) -> Completed:
-        """Run git, and leave its exit code to the caller."""
+    def attempt(self, *args: str, stdin: bytes | None = None, patience: float | None = None) -> Completed:
+        """Run git, and leave its exit code to the caller.
+
+        With `patience`, git may prompt on the terminal, and TimeoutError follows after that many seconds.
+        """
         place = ["-C", str(self.root), f"--git-dir={self.git_dir}"]
         if not self.bare:
             place.append(f"--work-tree={self.root}")
-        return _execute([*place, *args], stdin, self.env)
+        return _execute([*place, *args], stdin, self.env, patience)
 
     def run(self, *args: str, stdin: bytes | None = None) -> bytes:
         """Git's output, byte for byte. Raises GitError if it fails."""

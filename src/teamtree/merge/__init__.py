@@ -1,0 +1,1 @@
+"""The merge queue, and landing. Import from its modules."""

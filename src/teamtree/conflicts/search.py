@@ -1,0 +1,72 @@
+"""Find the side that fails alone, or the sides that fail together, in few runs of the check.
+
+Pure: it only asks whether a group of sides, merged in the order given, fails. It may ask the same
+thing twice, so the caller remembers answers.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+S = TypeVar("S")
+
+Fails = Callable[[Sequence[S]], bool | None]
+"""Whether a group fails the check. None if it cannot be tried, as when its sides do not merge."""
+
+MOST_PARTNERS = 3  # Each one more costs another bisection, and tells a reader less.
+
+
+@dataclass(frozen=True)
+class Blame(Generic[S]):
+    partners: tuple[S, ...]
+    """What the side fails with. Empty if it fails alone."""
+    seen_in: tuple[S, ...]
+    """The smallest group that was seen to fail twice. It ends with the side."""
+    complete: bool = True
+    """False if the failure takes still more sides than `partners`."""
+
+
+def first_to_fail(sides: Sequence[S], fails: Fails[S], *, good: int = 0) -> int:
+    """The index of a side that turns a passing prefix into a failing one.
+
+    The caller knows that the first `good` sides pass together, and that all of them fail.
+    """
+    last = len(sides) - 1
+    return bisect_left(range(last), True, lo=good, key=lambda index: bool(fails(sides[: index + 1])))
+
+
+def blame(side: S, others: Sequence[S], fails: Fails[S], fails_again: Fails[S]) -> Blame[S] | None:
+    """Why `others` pass, yet fail once `side` is added.
+
+    Nobody is blamed on the word of one run. None means that a failure did not recur when
+    `fails_again` tried it anew: the check is flaky, and the caller should start over.
+    """
+    found = _narrow(side, others, fails, fails_again)
+    if found is None or not found.partners or not (fails(found.partners) and fails_again(found.partners)):
+        return found
+
+    # The partners fail even without `side`, so some of `others` need each other. From here on, a
+    # failure counts only if it is `side` that causes it.
+    def spoiled(group: Sequence[S]) -> bool | None:
+        return None if fails(group[:-1]) else fails(group)
+
+    return _narrow(side, others, spoiled, fails_again)
+
+
+def _narrow(side: S, others: Sequence[S], fails: Fails[S], fails_again: Fails[S]) -> Blame[S] | None:
+    """Move sides from `others` to the group until it fails by itself. The two together always fail."""
+    group: tuple[S, ...] = (side,)
+    while not (verdict := fails(group)) and others:
+        if len(group) > 1:
+            if not fails_again((*others, *group)):
+                return None
+            if verdict is None or len(group) > MOST_PARTNERS:
+                return Blame(group[:-1], (*others, *group), complete=verdict is None)
+        index = first_to_fail(others, _followed_by(group, fails))
+        others, group = others[:index], (others[index], *group)
+    return Blame(group[:-1], group) if fails_again(group) else None
+
+
+def _followed_by(group: Sequence[S], fails: Fails[S]) -> Fails[S]:
+    return lambda prefix: fails((*prefix, *group))

@@ -1,0 +1,62 @@
+"""Sign commits after the fact, by making them again with the same trees, authors and messages."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from teamtree.errors import GitError
+from teamtree.git.commits import with_identity
+from teamtree.git.repo import Repo
+
+# Seconds for one signature. At a terminal, someone may be typing a passphrase.
+PATIENCE_AT_TERMINAL = 90.0
+PATIENCE = 30.0
+
+_AUTHOR = re.compile(r"^author (.*?) ?<(.*)> (\d+ \S+)$", re.MULTILINE)
+_ENCODING = re.compile(r"^encoding (.+)$", re.MULTILINE)
+
+
+def wanted(repo: Repo) -> bool:
+    return repo.text("config", "--type=bool", "--default=false", "commit.gpgSign") == "true"
+
+
+def sign(repo: Repo, commit: str, since: str, known: Mapping[str, str]) -> dict[str, str]:
+    """A signed equal for each commit that `commit` has and `since` lacks. `known` are equals made before.
+
+    A commit that is signed already, and whose parents stay, stands for itself.
+    """
+    equals = dict(known)
+    listed = repo.text("rev-list", "--topo-order", "--reverse", "--parents", commit, "--not", since, *known)
+    for original, *parents in map(str.split, listed.splitlines()):
+        raw_header, _, message = repo.run("cat-file", "commit", original).partition(b"\n\n")
+        header = os.fsdecode(raw_header)
+        signed_parents = [equals.get(parent, parent) for parent in parents]
+        stays = "\ngpgsig" in header and signed_parents == parents
+        equals[original] = original if stays else _signed(repo, original, header, signed_parents, message)
+    return equals
+
+
+def _signed(repo: Repo, original: str, header: str, parents: Sequence[str], message: bytes) -> str:
+    signer = with_identity(repo)
+    if author := _AUTHOR.search(header):
+        name, email, date = author.groups()
+        signer = signer.with_env(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=f"@{date}")
+    encoding = _ENCODING.search(header)
+    patience = PATIENCE_AT_TERMINAL if os.isatty(0) else PATIENCE
+    try:
+        done = signer.attempt(
+            *("-c", f"i18n.commitEncoding={encoding[1] if encoding else 'UTF-8'}", "commit-tree", "-S"),
+            *(arg for parent in parents for arg in ("-p", parent)),
+            f"{original}^{{tree}}",
+            stdin=message,
+            patience=patience,
+        )
+    except TimeoutError:
+        problem = f"the signing program gave no answer in {patience:.0f} s"
+    else:
+        if not done.code:
+            return done.stdout.decode().strip()
+        problem = f"signing failed ({' '.join(done.stderr.split())})"
+    raise GitError(
+        f"commit.gpgSign is on, and {problem}.", "Make sure that `git commit` can sign, then land again."
+    )

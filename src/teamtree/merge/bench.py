@@ -1,0 +1,98 @@
+"""Where the queue builds its commits: git's answers to the policy's questions. No ref moves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from teamtree.git import refs
+from teamtree.git.commits import commit_tree, tree_of
+from teamtree.git.landing import changed_paths
+from teamtree.git.merges import Merged, merge_tree
+from teamtree.git.repo import Repo
+from teamtree.merge.ladder import Rung
+from teamtree.merge.model import Candidate, Resolution
+
+
+@dataclass(frozen=True)
+class Step:
+    """One candidate merged onto one commit."""
+
+    commit: str | None
+    """None if git stopped."""
+    merged: Merged
+
+
+class Bench:
+    def __init__(self, repo: Repo, tip: str, earlier: Sequence[Candidate], rungs: Sequence[Rung]) -> None:
+        self.repo = repo
+        self.tip = tip
+        self.resolutions: dict[str, tuple[Resolution, ...]] = {}
+        """What the rungs settled, for each commit that they offered."""
+        self._rungs = rungs
+        self._steps: dict[tuple[str, Candidate], Step] = {}
+        self._changed: dict[tuple[str, str], set[str]] = {}
+        # A task that changed nothing shares the commit of the one before it, and is nobody's partner.
+        self._earlier: dict[str, Candidate] = {}
+        for task in earlier:
+            self._earlier.setdefault(task.commit, replace(task, message=task.message or task.name))
+
+    def merge(self, onto: str, candidate: Candidate) -> str | None:
+        return self.step(onto, candidate).commit
+
+    def step(self, onto: str, candidate: Candidate) -> Step:
+        if (onto, candidate) not in self._steps:
+            self._steps[onto, candidate] = self._step(onto, candidate)
+        return self._steps[onto, candidate]
+
+    def offers(self, onto: str, candidate: Candidate) -> Iterator[str]:
+        """Commits that settle a conflict, rung by rung. A rung works only if those below it fell short."""
+        step = self.step(onto, candidate)
+        if step.commit or step.merged.error:
+            return
+        for rung in self._rungs:
+            for offer in rung(onto, candidate, step.merged):
+                commit = self._commit(onto, candidate, offer.tree, offer.resolved)
+                self.resolutions[commit] = offer.resolved
+                yield commit
+
+    def origin(self, candidate: Candidate) -> tuple[str, tuple[Candidate, ...]]:
+        """Where a candidate started, and what has come onto the tip since.
+
+        Commits that belong to no earlier task are stood for by one candidate with no name.
+        """
+        unseen = self.repo.text("rev-list", self.tip, f"^{candidate.commit}").split()
+        missed = [self._earlier[commit] for commit in reversed(unseen) if commit in self._earlier]
+        first = candidate if candidate.message is not None else next(iter(missed), None)
+        start = (first and self._parent(first)) or self.tip
+        if (missed[-1].commit if missed else start) != self.tip:
+            missed.append(Candidate("", self.tip))
+        return start, tuple(missed)
+
+    def changed(self, old: str, new: str) -> set[str]:
+        if (old, new) not in self._changed:
+            self._changed[old, new] = set(changed_paths(self.repo, old, new))
+        return self._changed[old, new]
+
+    def _parent(self, candidate: Candidate) -> str | None:
+        return refs.lookup(self.repo, f"{candidate.commit}^")
+
+    def _step(self, onto: str, candidate: Candidate) -> Step:
+        start = None if candidate.message is None else self._parent(candidate)
+        if start == onto:
+            merged = Merged(tree_of(self.repo, candidate.commit))
+        else:
+            # Where history leads git to the right base by itself, naming it would only cost time.
+            base = None if start is None or refs.is_ancestor(self.repo, start, onto) else start
+            merged = merge_tree(self.repo, onto, candidate.commit, base)
+        if merged.tree is None or not merged.clean:
+            return Step(None, merged)
+        if merged.tree == tree_of(self.repo, onto) and (
+            candidate.message is not None or refs.is_ancestor(self.repo, candidate.commit, onto)
+        ):
+            return Step(onto, merged)
+        return Step(self._commit(onto, candidate, merged.tree), merged)
+
+    def _commit(self, onto: str, candidate: Candidate, tree: str, resolved: Sequence[Resolution] = ()) -> str:
+        parents = [onto] if candidate.message is not None else [onto, candidate.commit]
+        message = (candidate.message or "").strip() or f"Merge {candidate.name}"
+        trailers = "".join(f"\nResolved-by-{each.by}: {each.path}" for each in resolved)
+        return commit_tree(self.repo, tree, parents, f"{message}\n{trailers}")

@@ -1,0 +1,26 @@
+"""The check, with a memory."""
+
+from collections.abc import Callable
+
+from teamtree.git.commits import tree_of
+from teamtree.git.repo import Repo
+from teamtree.shell.command import Outcome
+
+
+class Checker:
+    """Runs one command on commits, once for each tree. `run` decides where and how."""
+
+    def __init__(self, repo: Repo, command: str, run: Callable[[str], Outcome]) -> None:
+        self.repo = repo
+        self.command = command
+        self.runs = 0
+        self._run = run
+        self._outcomes: dict[tuple[str, str], Outcome] = {}
+
+    def check(self, commit: str, *, again: bool = False) -> Outcome:
+        """The latest outcome for this commit's tree. `again` runs the check even if there is one."""
+        key = (tree_of(self.repo, commit), self.command)
+        if again or key not in self._outcomes:
+            self.runs += 1
+            self._outcomes[key] = self._run(commit)
+        return self._outcomes[key]

@@ -1,0 +1,155 @@
+"""The merge queue's rules, as a pure function over "merge this" and "check that commit".
+
+1. Merge every waiting side that git can, in order, and check the result once.
+2. If it fails, try again. If it still fails, check the tip: on a red tip nobody is blamed.
+3. Bisect for the first side that makes the batch fail, then for what it fails with. Leave it out,
+   and go on with the rest, which may now take in a side that conflicted with it.
+4. A side that git could not merge climbs the ladder: the first offer that passes is taken.
+
+A timeout is a failure. A failure that does not recur is a flaky check, and blames nobody.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from teamtree.conflicts.search import Blame, blame, first_to_fail
+from teamtree.shell.command import Outcome
+
+S = TypeVar("S", bound=Hashable)
+
+
+class Check(Protocol):
+    def __call__(self, commit: str, *, again: bool = False) -> Outcome:
+        """Answers from memory where it can, unless `again`."""
+
+
+@dataclass(frozen=True)
+class Merging(Generic[S]):
+    """All that the policy knows of a repository."""
+
+    tip: str
+    merge: Callable[[str, S], str | None]
+    """The commit that holds a side on top of another commit, the same each time. None on a conflict."""
+    origin: Callable[[S], tuple[str, Sequence[S]]]
+    """Where a side started, and the sides that lead from there to `tip`."""
+    offers: Callable[[str, S], Iterable[str]] = lambda onto, side: ()
+    """Commits that settle a side's conflict with another commit, best first."""
+
+    def stack(self, sides: Iterable[S]) -> dict[S, str]:
+        """Each side that git merges onto those before it, with the resulting commit."""
+        steps: dict[S, str] = {}
+        for side in sides:
+            if commit := self.merge(self.top(steps), side):
+                steps[side] = commit
+        return steps
+
+    def top(self, steps: dict[S, str]) -> str:
+        return next(reversed(steps.values()), self.tip)
+
+    def build(self, start: str, missed: Sequence[S], group: Sequence[S]) -> str | None:
+        """`group` on top of `start`, which lacks the `missed` sides of the tip. None on a conflict."""
+        commit: str | None = start
+        if tuple(group[: len(missed)]) == tuple(missed):
+            commit, group = self.tip, group[len(missed) :]
+        for side in group:
+            commit = commit and self.merge(commit, side)
+        return commit
+
+
+@dataclass(frozen=True)
+class Failure(Generic[S]):
+    blame: Blame[S] | None
+    """None if the tip is red."""
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Decision(Generic[S]):
+    """A waiting side that is neither in `merged` nor in `failed` could not be merged by git."""
+
+    commit: str
+    outcome: Outcome | None
+    """The check on `commit`, if there is a check."""
+    merged: dict[S, str]
+    failed: dict[S, Failure[S]] = field(default_factory=dict)
+    flaky: tuple[Outcome, ...] = ()
+    """Failures that did not recur."""
+
+
+def unguarded(merging: Merging[S], waiting: Sequence[S], check: Check | None) -> Decision[S]:
+    """Merge on git's word alone. The check, if any, only reports."""
+    steps = merging.stack(waiting)
+    commit = merging.top(steps)
+    return Decision(commit, check(commit) if check else None, steps)
+
+
+def decide(merging: Merging[S], waiting: Sequence[S], check: Check) -> Decision[S]:
+    """Merge all that can be merged with the check passing. Of two that cannot, the earlier wins."""
+    trials = _Trials(check)
+    failed: dict[S, Failure[S]] = {}
+    steps = merging.stack(waiting)
+    if trials.fails_twice(merging.top(steps)) and trials.fails_twice(merging.tip):
+        red = check(merging.tip)
+        failed = {side: Failure(None, red) for side in steps}
+        return Decision(merging.tip, red, {}, failed, tuple(trials.flaky))
+
+    good = 0
+    while trials.fails(merging.top(steps)):
+        sides = list(steps)
+        good = first_to_fail(sides, lambda group: trials.fails(merging.top(merging.stack(group))), good=good)
+        if failure := _explain(merging, trials, sides[good], sides[:good]):
+            failed[sides[good]] = failure
+            steps = merging.stack(side for side in waiting if side not in failed)
+
+    for side in waiting:
+        if side not in steps and side not in failed:
+            offers = merging.offers(merging.top(steps), side)
+            if chosen := next((offer for offer in offers if not trials.fails(offer)), None):
+                steps[side] = chosen
+    commit = merging.top(steps)
+    return Decision(commit, check(commit), steps, failed, tuple(trials.flaky))
+
+
+class _Trials:
+    """Asks the check, and gives each failing commit one second chance."""
+
+    def __init__(self, check: Check) -> None:
+        self.check = check
+        self.flaky: list[Outcome] = []
+        self._retried: set[str] = set()
+
+    def fails(self, commit: str | None) -> bool | None:
+        return None if commit is None else not self.check(commit).ok
+
+    def fails_twice(self, commit: str | None) -> bool | None:
+        if commit is None:
+            return None
+        first = self.check(commit)
+        if first.ok or commit in self._retried:
+            return not first.ok
+        self._retried.add(commit)
+        if passed := self.check(commit, again=True).ok:
+            self.flaky.append(first)
+        return not passed
+
+
+def _explain(merging: Merging[S], trials: _Trials, side: S, before: Sequence[S]) -> Failure[S] | None:
+    """Why `side` fails on top of `before`. None if a failure proved flaky."""
+    start, missed = merging.origin(side)
+    # Work that began while the branch was red is judged from where the branch turned green.
+    while missed and trials.fails_twice(start):
+        following = merging.build(start, missed, missed[:1])
+        start, missed = (following, missed[1:]) if following else (merging.tip, ())
+
+    def build(group: Sequence[S]) -> str | None:
+        return merging.build(start, missed, group)
+
+    found = blame(
+        side,
+        (*missed, *before),
+        lambda group: trials.fails(build(group)),
+        lambda group: trials.fails_twice(build(group)),
+    )
+    commit = found and build(found.seen_in)
+    return Failure(found, trials.check(commit)) if commit else None

@@ -1,0 +1,75 @@
+"""The merge queue: merge what is waiting, check it, and say who is to blame for the rest.
+
+The rules are in policy.py.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+from teamtree.merge import left, policy
+from teamtree.merge.bench import Bench
+from teamtree.merge.checker import Checker
+from teamtree.merge.ladder import Rung
+from teamtree.merge.model import Candidate, CheckState, Left, QueueResult
+
+
+def merge_candidates(
+    repo: Repo,
+    tip: str,
+    waiting: Sequence[Candidate],
+    checker: Checker | None,
+    *,
+    earlier: Sequence[Candidate] = (),
+    red_base: bool = False,
+    rungs: Sequence[Rung] = (),
+) -> QueueResult:
+    """Build a commit on `tip` from the candidates that can be merged. The caller moves the branch.
+
+    `earlier` are the tasks already on `tip`, oldest first, each with its commit there; they can be
+    named as partners. With `red_base` or no checker, candidates merge on git's word and no rung is used.
+    """
+    waiting = list(dict.fromkeys(waiting))
+    bench = Bench(repo, refs.resolve(repo, tip), earlier, rungs)
+    merging = policy.Merging(bench.tip, bench.merge, bench.origin, bench.offers)
+    runs_before = checker.runs if checker else 0
+    if checker is None or red_base:
+        decision = policy.unguarded(merging, waiting, checker.check if checker else None)
+    else:
+        decision = policy.decide(merging, waiting, checker.check)
+
+    commits: dict[str, str] = {}
+    refused: list[Left] = []
+    for candidate in waiting:
+        if candidate in decision.merged:
+            commits[candidate.name] = decision.merged[candidate]
+        elif candidate.message is None and refs.is_ancestor(repo, candidate.commit, decision.commit):
+            commits[candidate.name] = decision.commit  # A branch that is stacked on it brought it in.
+        elif candidate in decision.failed:
+            refused.append(left.for_failure(candidate, decision.failed[candidate]))
+        else:
+            refused.append(left.for_conflict(bench, merging, candidate, decision.merged))
+
+    result = QueueResult(
+        commit=decision.commit,
+        check=CheckState.UNTESTED,
+        check_runs=checker.runs - runs_before if checker else 0,
+        merged=tuple(commits),
+        commits=commits,
+        left=tuple(refused),
+        resolved=tuple(
+            each
+            for commit in dict.fromkeys(decision.merged.values())
+            for each in bench.resolutions.get(commit, ())
+        ),
+        notes=tuple(dict.fromkeys(map(left.flaky_note, decision.flaky))),
+    )
+    if decision.outcome is None:
+        return result
+    if decision.outcome.ok:
+        return replace(result, check=CheckState.PASSED)
+    note = left.red_note(decision.outcome, base=decision.commit == bench.tip)
+    return replace(
+        result, check=CheckState.FAILED, notes=(*result.notes, note), output=decision.outcome.output
+    )
