@@ -44,8 +44,8 @@ class Request:
         return [tool["name"] for tool in self.body.get("tools", [])]
 
     def _last(self) -> list[Block]:
-        said = (message for message in reversed(self.body["messages"]) if message["role"] == "user")
-        return blocks(next(said, {}).get("content"))
+        said = [message["content"] for message in self.body["messages"] if message["role"] == "user"]
+        return blocks(said[-1]) if said else []
 
 
 def blocks(content: str | list[Block] | None) -> list[Block]:

@@ -98,7 +98,7 @@ def _messages(messages: list[Block], thought: Set[str]) -> Iterator[str]:
         kinds = [block["type"] for block in content]
         answers = [block["tool_use_id"] for block in content if block["type"] == "tool_result"]
         if sorted(answers) != sorted(waiting) or (answers and role != "user"):
-            yield f"{where}: each `tool_use` needs one `tool_result` in the next message: {waiting} got {answers}"
+            yield f"{where}: the `tool_use` ids {waiting} each need one `tool_result` here, not {answers}"
         if any(kind != "tool_result" for kind in kinds[: len(answers)]):
             yield f"{where}: `tool_result` blocks must come first"
         waiting = [block["id"] for block in content if block["type"] == "tool_use"]

@@ -132,9 +132,8 @@ class ScriptedServer:
         message = wire.compose(step, body, links[-1].digest, prompt.input_usage(body, links, self._cache))
         if any(block["type"] == "thinking" for block in message["content"]):
             self._thought.update(block["id"] for block in message["content"] if "id" in block)
-        dropped = step.fault in ("cut", "early", "hang")
+        dropped = step.fault in ("cut", "hang") or (step.fault == "early" and not body.get("stream"))
         if body.get("stream"):
-            dropped = step.fault in ("cut", "hang")
             exchange.send_stream(wire.stream(message, step.fault), ends=not dropped)
         elif step.fault == "error":
             exchange.send_json(529, wire.error(529))

@@ -49,7 +49,7 @@ def reply(
     stop_reason: str | None = None,
     usage: Mapping[str, int] | None = None,
 ) -> Reply:
-    """Several parts in one reply, sent `delay` seconds after `after` holds. `usage` overrides token counts."""
+    """Parts in one reply, sent `delay` seconds after `after` holds. `usage` overrides token counts."""
     return Reply(
         tuple(block for part in parts for block in part.parts), delay, after, stop_reason, usage or {}
     )

@@ -68,7 +68,7 @@ def whole(message: dict[str, Any]) -> dict[str, Any]:
 def stream(message: dict[str, Any], fault: int | str | None) -> bytes:
     """The body of a streamed answer. With a fault, it stops inside the last block."""
     usage = message["usage"]
-    start = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    start: Block = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     events: list[dict[str, Any]] = [{"type": "message_start", "message": start}, {"type": "ping"}]
     for index, block in enumerate(message["content"]):
         events.append({"type": "content_block_start", "index": index, "content_block": _opening(block)})

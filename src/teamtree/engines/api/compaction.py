@@ -1,0 +1,72 @@
+"""Replace a full context with the member's own notes, its briefing, and the mail it has not answered."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from teamtree.engines.api import history
+from teamtree.engines.api.caller import Caller, ContextFull
+from teamtree.engines.api.prompts import prompt
+from teamtree.engines.api.reply import words
+from teamtree.engines.base import Seat
+from teamtree.engines.models import Model
+from teamtree.team.store import Kind
+from teamtree.team.transcript import Block, Entry
+
+NOTES_TOKENS = 8192
+SMALLEST_RECORD = 8000
+
+
+async def compact(caller: Caller, seat: Seat, model: Model, *, fits: bool) -> None:
+    """`fits` says that the server may still take the history as it is, and read it from the cache."""
+    entries = seat.transcript.entries()
+    mail = history.news(entries)
+    unread = set(map(id, mail))
+    past = [Entry(e.id, e.role, [block for block in e.content if id(block) not in unread]) for e in entries]
+    record = "\n\n".join(line for entry in past for block in entry.content if (line := _line(entry, block)))
+    notes = ""
+    for request in _requests(seat, model, past if fits else [], record):
+        with suppress(ContextFull):
+            reply = await caller.call(seat, model, NOTES_TOKENS, request)
+            # Words beside a tool call are no summary: the model went on with its work.
+            if reply.stop_reason in ("end_turn", "max_tokens") and (notes := words(reply.content())):
+                break
+        caller.forget(seat.name)
+    caller.forget(seat.name)
+    opening = prompt("restart", briefing=seat.briefing(), notes=notes or _clipped(record, SMALLEST_RECORD))
+    with seat.transcript.store.transaction():
+        # Read again, for anything that was added while the notes were being written.
+        mail = history.news(seat.transcript.entries())
+        seat.transcript.append("user", [history.text(opening), *mail], restarts=True)
+        seat.transcript.store.log(Kind.MEMBER, seat.name, "compacted its context", compacted=True)
+
+
+def _requests(seat: Seat, model: Model, past: list[Entry], record: str) -> Iterator[partial[bytes]]:
+    """Ways to ask for notes, best first: after the history itself, then after ever less of its record."""
+    ask = Entry(0, "user", [history.text(prompt("summarise"))])
+    if past:
+        yield partial(history.request, seat, model, [*past, ask])
+    size = min(len(record), model.context * 2)
+    for share in (1, 3, 9):
+        shown = Entry(0, "user", [history.text(prompt("record", record=_clipped(record, size // share)))])
+        yield partial(history.request, seat, model, [shown, ask], tools=False)
+
+
+def _line(entry: Entry, block: Block) -> str:
+    match block["type"]:
+        case "text":
+            return f"[{'You said' if entry.role == 'assistant' else 'You were sent'}]\n{block['text']}"
+        case "tool_use":
+            return f"[You called {block['name']}]\n{json.dumps(block['input'], ensure_ascii=False)}"
+        case "tool_result":
+            return f"[{'Error' if block.get('is_error') else 'Result'}]\n{block['content']}"
+    return ""
+
+
+def _clipped(text: str, size: int) -> str:
+    """The start, which holds earlier notes, and more of the end, which holds the work in hand."""
+    if len(text) <= size:
+        return text
+    head = size // 4
+    return f"{text[:head]}\n[{len(text) - size:,} characters left out]\n{text[len(text) - size + head :]}"

@@ -1,0 +1,139 @@
+"""A member's turn: call the model, run its tools, and repeat.
+
+The transcript is the only state of a turn. Each step reads it to find what comes next, so a turn
+that was cancelled or killed goes on from where it was.
+"""
+
+from itertools import takewhile
+
+from teamtree.engines import models
+from teamtree.engines.api import history
+from teamtree.engines.api.caller import Caller, ContextFull, GiveUp
+from teamtree.engines.api.client import Client
+from teamtree.engines.api.compaction import compact
+from teamtree.engines.api.prompts import prompt
+from teamtree.engines.api.reply import MALFORMED, Reply, words
+from teamtree.engines.base import Reason, Seat, TurnEnd
+from teamtree.engines.models import Model
+from teamtree.team.budget import Budget
+from teamtree.team.store import Kind, Store, storable
+from teamtree.team.transcript import Block
+from teamtree.tools.spec import ToolCall, ToolResult
+
+STALL_SECONDS = 300
+FULL = 0.8
+MOST_UNFINISHED = 3
+
+
+class ApiEngine:
+    """Serves a whole team, on one event loop."""
+
+    def __init__(self, store: Store, budget: Budget, *, stall_seconds: float = STALL_SECONDS) -> None:
+        self._store, self._budget = store, budget
+        self._client = Client(stall_seconds)
+        self._caller = Caller(store, budget, self._client)
+
+    async def turn(self, seat: Seat) -> TurnEnd:
+        try:
+            return await self._turn(seat, models.resolve(seat.model))
+        except GiveUp as stop:
+            return stop.end
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _turn(self, seat: Seat, model: Model) -> TurnEnd:
+        if await _run_tools(seat):
+            return _ending(seat)
+        seat.transcript.deliver_mail()
+        if not history.wants_answer(seat.transcript.entries()):
+            return _ending(seat)
+        unfinished = 0
+        while unfinished <= MOST_UNFINISHED:
+            max_tokens = min(self._budget.output_share(model.id) << unfinished, model.most_output)
+            reply = await self._ask(seat, model, max_tokens)
+            if reply.stop_reason == "refusal":
+                return TurnEnd(Reason.FAILED, f"The model declined to go on. {reply.explanation}".strip())
+            content = reply.content()
+            calls = any(block["type"] == "tool_use" for block in content)
+            if reply.stop_reason == "max_tokens":
+                self._keep(seat, _before_calls(content), note="cut_off")
+                unfinished += 1
+            elif reply.stop_reason == "pause_turn" and not calls:
+                self._keep(seat, content, note="paused")
+                unfinished += 1
+            else:
+                self._keep(seat, content)
+                unfinished = 0
+                if not calls or await _run_tools(seat):
+                    return _ending(seat)
+        return TurnEnd(Reason.FAILED, f"{unfinished} replies in a row were cut off. Give it smaller tasks.")
+
+    async def _ask(self, seat: Seat, model: Model, max_tokens: int) -> Reply:
+        """The next reply, after compacting the context if it is full."""
+
+        def compose() -> bytes:
+            seat.transcript.deliver_mail()
+            body = history.request(seat, model, seat.transcript.entries())
+            tokens = self._caller.tokens(seat.name, body)
+            if tokens > model.context * FULL and _has_replied(seat):
+                raise ContextFull(fits=tokens < model.context)
+            return body
+
+        while True:
+            try:
+                return await self._caller.call(seat, model, max_tokens, compose)
+            except ContextFull as full:
+                fits = full.fits
+                if not _has_replied(seat):
+                    text = f"Its instructions and mail alone do not fit the context of {model.id}."
+                    raise GiveUp(
+                        TurnEnd(Reason.FAILED, f"{text} Shorten them, or use another model.")
+                    ) from None
+            await compact(self._caller, seat, model, fits=fits)
+
+    def _keep(self, seat: Seat, content: list[Block], *, note: str = "") -> None:
+        """Store a reply. Even an empty one shows that what came before it has been answered."""
+        with self._store.transaction():
+            if content or not note:
+                seat.transcript.append("assistant", content)
+            if note:
+                seat.transcript.append("user", [history.text(prompt(note))])
+            if said := words(content):
+                self._store.log(Kind.SAID, seat.name, said)
+
+
+async def _run_tools(seat: Seat) -> bool:
+    """Run the last reply's calls that have no result yet, and say if one of its calls ended the turn."""
+    calls = history.open_calls(seat.transcript.entries())
+    if not calls:
+        return False
+    for key, call in calls:
+        if call.get(MALFORMED):
+            result = ToolResult(prompt("malformed", tool=call["name"]), is_error=True)
+        else:
+            result = await seat.call(ToolCall(key, call["name"], call["input"]))
+        seat.transcript.append("user", [history.answer(call, result)])
+    seat.replied()
+    return history.ended_by_tool(seat.transcript.entries())
+
+
+def _ending(seat: Seat) -> TurnEnd:
+    """How the last turn ended. It is the same when asked again, so a crash loses no last words."""
+    entries = seat.transcript.entries()
+    reply = history.last_reply(entries)[0]
+    reason = Reason.TOOL if history.ended_by_tool(entries) else Reason.SAID
+    return TurnEnd(reason, storable(words(reply.content)) if reply else "")
+
+
+def _has_replied(seat: Seat) -> bool:
+    """Whether there is anything to compact."""
+    return history.last_reply(seat.transcript.entries())[0] is not None
+
+
+def _before_calls(content: list[Block]) -> list[Block]:
+    """What can be kept of a cut reply: all up to its last words before any tool call."""
+    kept = list(takewhile(lambda block: block["type"] != "tool_use", content))
+    while kept and kept[-1]["type"] != "text":
+        kept.pop()
+    return kept

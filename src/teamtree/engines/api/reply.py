@@ -1,0 +1,90 @@
+"""A model's reply, put together from the events of its stream."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from teamtree.team.prices import Usage
+from teamtree.team.transcript import Block
+
+MALFORMED = "_malformed"
+"""Marks a stored tool call whose input was not a JSON object."""
+
+_BYTES_PER_TOKEN = 3
+_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class Reply:
+    def __init__(self) -> None:
+        self.stop_reason: str | None = None
+        """None until the reply is whole."""
+        self.explanation = ""
+        self._blocks: dict[int, tuple[Block, defaultdict[str, list[str]]]] = {}
+        self._counts: dict[str, int] = {}
+        self._started = False
+        self._size = 0
+
+    def feed(self, event: dict[str, Any]) -> None:
+        match event["type"]:
+            case "content_block_delta":
+                delta = event["delta"]
+                if field := _FIELDS.get(delta["type"]):
+                    self._blocks[event["index"]][1][field].append(delta[field])
+                    self._size += len(delta[field])
+            case "content_block_start":
+                self._blocks[event["index"]] = (event["content_block"], defaultdict(list))
+            case "message_start":
+                self._started = True
+                self._count(event["message"].get("usage"))
+            case "message_delta":
+                self._count(event.get("usage"))
+                self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
+                self.explanation = (event["delta"].get("stop_details") or {}).get("explanation") or ""
+
+    def usage(self, estimated_input: int) -> Usage:
+        """What the call used. Where the server did not say, as in a cut stream, it is estimated."""
+        if not self._started:
+            return Usage()
+        counts = defaultdict(int, self._counts)
+        written, read = counts["cache_creation_input_tokens"], counts["cache_read_input_tokens"]
+        output = counts["output_tokens"]
+        if not (self.stop_reason and output):
+            output = max(output, self._size // _BYTES_PER_TOKEN)
+        fresh = counts["input_tokens"] or (0 if written or read else estimated_input)
+        return Usage(fresh, written, read, output)
+
+    def content(self) -> list[Block]:
+        """The blocks in a form that the API takes back: no blank text, and no thinking at the end."""
+        blocks = [_joined(start, pieces) for start, pieces in self._blocks.values()]
+        blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.pop()
+        return blocks
+
+    def _count(self, usage: dict[str, Any] | None) -> None:
+        # Counts are cumulative. Some servers send null or 0 for those that they gave before.
+        self._counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int) and n > 0}
+
+
+def words(content: list[Block]) -> str:
+    return "\n\n".join(block["text"].strip() for block in content if block["type"] == "text")
+
+
+def _joined(start: Block, pieces: dict[str, list[str]]) -> Block:
+    block = start | {field: (start.get(field) or "") + "".join(parts) for field, parts in pieces.items()}
+    if block["type"] == "text":
+        return {"type": "text", "text": block.get("text") or ""}
+    if block["type"] != "tool_use":
+        return block
+    text = block.pop("partial_json", "")
+    try:
+        arguments = json.loads(text) if text.strip() else block.get("input") or {}
+        json.dumps(arguments, allow_nan=False)  # Python reads NaN, which could never be sent back.
+    except (ValueError, RecursionError):
+        arguments = None
+    return block | ({"input": arguments} if isinstance(arguments, dict) else {"input": {}, MALFORMED: True})

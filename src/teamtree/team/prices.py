@@ -1,0 +1,61 @@
+"""What a model charges and how much it can read, from the offline table in genai-prices."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens of one call. As Anthropic counts them, `input` leaves out what the cache read or wrote."""
+
+    input: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_write + self.cache_read
+
+
+def cost(model: str, usage: Usage) -> float | None:
+    """US dollars, or None if the model has no known price."""
+    import genai_prices
+
+    if not (known := _look_up(model)):
+        return None
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        cache_write_tokens=usage.cache_write,
+        cache_read_tokens=usage.cache_read,
+        output_tokens=usage.output,
+    )
+    return float(known.model.calc_price(counts, known.provider).total_price)
+
+
+def context_window(model: str) -> int | None:
+    known = _look_up(model)
+    return known.model.context_window if known else None
+
+
+def plain_name(model: str) -> str:
+    """A Claude model's own id, without what a gateway puts around it: `us.anthropic.claude-x-v1:0`."""
+    found = re.search(r"(claude-.+?)(-v\d+(:\d+)?)?$", model)
+    return found[1] if found else model
+
+
+@cache
+def _look_up(model: str) -> "PriceCalculation | None":
+    import genai_prices
+
+    try:
+        known = genai_prices.calc_price(genai_prices.Usage(output_tokens=1000), plain_name(model))
+    except LookupError:
+        return None
+    # With a price of nothing, the budget would never stop a run.
+    return known if known.total_price else None
