@@ -4,6 +4,7 @@ import os
 from pathlib import Path, PurePosixPath
 
 from teamtree.git import refs
+from teamtree.git.history import deltas
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 
@@ -20,10 +21,6 @@ _OPERATIONS = {
 # While these run, HEAD is detached, and only such a file tells which branch they will come back to.
 _CLAIMS = ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name", "BISECT_START")
 _LANDED = "refs/teamtree/landed/"
-
-
-def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
-    return repo.fields("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new)
 
 
 def operation(repo: Repo) -> str | None:
@@ -44,7 +41,7 @@ def operation_on(repo: Repo, branch: str) -> str | None:
 
 def in_the_way(repo: Repo, old: str, new: str) -> list[str]:
     """The user's staged, unstaged, untracked and ignored files that going from `old` to `new` would hit."""
-    changed = set(changed_paths(repo, old, new))
+    changed = set(deltas(repo, [(old, new)])[0].files)
     folders = {folder for path in changed for folder in _folders(path)}
     entries = status(repo)
     found = {

@@ -26,8 +26,14 @@ def sign(repo: Repo, commit: str, since: str, known: Mapping[str, str]) -> dict[
     A commit that is signed already, and whose parents stay, stands for itself.
     """
     equals = dict(known)
-    listed = repo.text("rev-list", "--topo-order", "--reverse", "--parents", commit, "--not", since, *known)
+    listed = repo.text("rev-list", "--topo-order", "--parents", commit, f"^{since}")
+    # What lies behind a known commit is not needed, unless another path leads to it.
+    reached, needed = {commit}, []
     for original, *parents in map(str.split, listed.splitlines()):
+        if original in reached and original not in known:
+            reached.update(parents)
+            needed.append((original, parents))
+    for original, parents in reversed(needed):
         raw_header, _, message = repo.run("cat-file", "commit", original).partition(b"\n\n")
         header = os.fsdecode(raw_header)
         signed_parents = [equals.get(parent, parent) for parent in parents]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from teamtree.git import refs
 from teamtree.git.commits import commit_tree, tree_of
-from teamtree.git.landing import changed_paths
 from teamtree.git.merges import Merged, merge_tree
 from teamtree.git.repo import Repo
 from teamtree.merge.ladder import Rung
@@ -29,7 +28,6 @@ class Bench:
         """What the rungs settled, for each commit that they offered."""
         self._rungs = rungs
         self._steps: dict[tuple[str, Candidate], Step] = {}
-        self._changed: dict[tuple[str, str], set[str]] = {}
         # A task that changed nothing shares the commit of the one before it, and is nobody's partner.
         self._earlier: dict[str, Candidate] = {}
         for task in earlier:
@@ -66,11 +64,6 @@ class Bench:
         if (missed[-1].commit if missed else start) != self.tip:
             missed.append(Candidate("", self.tip))
         return start, tuple(missed)
-
-    def changed(self, old: str, new: str) -> set[str]:
-        if (old, new) not in self._changed:
-            self._changed[old, new] = set(changed_paths(self.repo, old, new))
-        return self._changed[old, new]
 
     def _parent(self, candidate: Candidate) -> str | None:
         return refs.lookup(self.repo, f"{candidate.commit}^")

@@ -87,7 +87,8 @@ class _Job:
         if landing.has_landed(self.repo, self.commit, old):
             return Landing(True, self.name, old, check=self._known(old), already=True)
         previous = landing.last_landed(self.repo, self.commit, old)
-        new = self._build(old, previous[0] if previous else None)
+        equals = self._equals(previous)
+        new = self._build(old, previous[0] if previous else None, equals)
         if new == old:
             landing.record(self.repo, self.commit, old)
             return Landing(True, self.name, old, check=self._known(old), already=True)
@@ -96,7 +97,7 @@ class _Job:
         result = self._check(new)
         if not result.landed:
             return result
-        new, landed_as = self._sign(old, new, previous)
+        new, landed_as = self._sign(old, new, equals)
 
         # The check and the signing take time, in which the user may have done anything.
         if self._tip() != old:
@@ -139,9 +140,17 @@ class _Job:
             raise Refused(f"`git {busy}` is in progress {place}.", "Finish or abort it, then land again.")
         return checkout
 
-    def _build(self, old: str, landed: str | None) -> str:
+    def _equals(self, previous: tuple[str, str] | None) -> dict[str, str]:
+        """The commit of the branch that landed before, and the one that signing can put in its place."""
+        if previous and signing.wanted(self.repo):
+            original, landed_as = previous
+            if tree_of(self.repo, original) == tree_of(self.repo, landed_as):
+                return {original: landed_as}
+        return {}
+
+    def _build(self, old: str, landed: str | None, equals: dict[str, str]) -> str:
         """The commit that the target should move to. `landed` is the part of the branch that it has."""
-        if not self.squash and refs.is_ancestor(self.repo, old, self.commit):
+        if not self.squash and (old in equals.values() or refs.is_ancestor(self.repo, old, self.commit)):
             return self.commit
         merged = merge_tree(self.repo, old, self.commit, landed)
         if merged.tree is None:
@@ -185,12 +194,10 @@ class _Job:
         )
         return Landing(False, self.name, None, reason, CheckState.FAILED, output=outcome.output)
 
-    def _sign(self, old: str, new: str, previous: tuple[str, str] | None) -> tuple[str, str]:
+    def _sign(self, old: str, new: str, equals: dict[str, str]) -> tuple[str, str]:
         """`new`, signed if the user signs; and the commit in it that stands for the branch."""
-        equals = {}
         if signing.wanted(self.repo):
-            reusable = previous and tree_of(self.repo, previous[0]) == tree_of(self.repo, previous[1])
-            equals = signing.sign(self.repo, new, old, dict([previous]) if previous and reusable else {})
+            equals = signing.sign(self.repo, new, old, equals)
         new = equals.get(new, new)
         return new, new if self.squash else equals.get(self.commit, self.commit)
 

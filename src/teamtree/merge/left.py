@@ -1,9 +1,11 @@
 """Say why a candidate was left out, and name its partners."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from teamtree.conflicts.compare import judge
 from teamtree.conflicts.model import FileClash, Side
+from teamtree.git.history import deltas
 from teamtree.merge.bench import Bench
 from teamtree.merge.model import Candidate, Left, Reason
 from teamtree.merge.policy import Failure, Merging
@@ -70,13 +72,12 @@ def _rivals(
         return
     conflicts = bench.step(trail[-1][1], candidate).merged.conflicts
     disputed = {path for each in conflicts for path in (each.name, *each.related)}
-    before = start
-    for other, commit in trail:
-        if other.name and not disputed.isdisjoint(bench.changed(before, commit)):
+    changes = deltas(bench.repo, list(pairwise([start, *(commit for _, commit in trail)])))
+    for (other, _), change in zip(trail, changes, strict=True):
+        if other.name and not disputed.isdisjoint(change.files):
             alone = bench.merge(start, other)
             if alone and bench.merge(alone, candidate) is None:
                 yield other, other.commit if other.message is None else alone
-        before = commit
 
 
 def _first_rival(

@@ -1,0 +1,26 @@
+"""A real check for the queue's tests: a shell command, run on a commit's files."""
+
+import subprocess
+import tempfile
+
+from teamtree.merge.checker import Checker
+from teamtree.shell.command import Outcome
+
+# Each file in needs/ names a file that must exist.
+NEEDS = 'for need in $(cat needs/* 2>/dev/null); do test -e "$need" || { echo "no $need"; exit 1; }; done'
+
+
+def checker(project, command=NEEDS, before=lambda: None, timeout=30):
+    def run(commit):
+        before()
+        with tempfile.TemporaryDirectory() as folder:
+            script = f"git -C {project.root} archive {commit} | tar x; exec 2>&1; {command}"
+            try:
+                done = subprocess.run(
+                    ["sh", "-c", script], cwd=folder, capture_output=True, text=True, timeout=timeout
+                )
+            except subprocess.TimeoutExpired:
+                return Outcome(-9, "", True, timeout)
+        return Outcome(done.returncode, done.stdout, False, 0.0)
+
+    return Checker(project.repo, command, run)

@@ -1,0 +1,125 @@
+"""The queue's rules with no git: a commit is the names of its sides, joined by dots."""
+
+from itertools import combinations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from teamtree.merge.policy import Merging, decide
+from teamtree.shell.command import Outcome
+
+
+def held(commit):
+    return set(map(int, commit.split(".")[1:]))
+
+
+class World:
+    """`bad` groups fail the check, `clashes` do not merge, and the runs numbered in `flakes` fail anyway."""
+
+    def __init__(self, bad=(), clashes=(), flakes=(), needs=(), earlier=()):
+        self.bad, self.clashes, self.flakes, self.needs = bad, clashes, flakes, needs
+        self.earlier = tuple(earlier)
+        self.runs = 0
+        self.memory = {}
+
+    def fails(self, sides):
+        lacking = any(side in sides and needed not in sides for side, needed in self.needs)
+        return lacking or any(sides.issuperset(group) for group in self.bad)
+
+    def merge(self, onto, side):
+        clash = any({side, other} in self.clashes for other in held(onto))
+        return None if clash else f"{onto}.{side}"
+
+    def check(self, commit, *, again=False):
+        sides = frozenset(held(commit))
+        if again or sides not in self.memory:
+            self.runs += 1
+            self.memory[sides] = Outcome(int(self.fails(sides) or self.runs in self.flakes), commit, False, 0)
+        return self.memory[sides]
+
+    def decide(self, waiting):
+        tip = ".".join(["base", *map(str, self.earlier)])
+        return decide(Merging(tip, self.merge, lambda side: ("base", self.earlier)), waiting, self.check)
+
+
+def partners(decision):
+    return {side: failure.blame.partners for side, failure in decision.failed.items()}
+
+
+def test_64_good_sides_merge_in_one_run():
+    world = World()
+    assert (list(world.decide(range(64)).merged), world.runs) == (list(range(64)), 1)
+
+
+@pytest.mark.parametrize("stride", [13, pytest.param(1, marks=pytest.mark.slow)])
+def test_one_breaking_pair_among_64_is_named_in_at_most_20_runs_wherever_it_sits(stride):
+    for first, second in list(combinations(range(64), 2))[::stride]:
+        world = World(bad=[{first, second}])
+        decision = world.decide(range(64))
+        assert (partners(decision), len(decision.merged)) == ({second: (first,)}, 63)
+        assert decision.outcome.ok and world.runs <= 20
+
+
+def test_a_red_tip_blames_nobody_and_starts_no_search():
+    world = World(bad=[set()])
+    decision = world.decide(range(64))
+    assert (decision.commit, decision.merged, world.runs) == ("base", {}, 4)
+    assert [failure.blame for failure in decision.failed.values()] == [None] * 64
+
+
+def test_a_failure_that_takes_many_sides_is_not_searched_to_the_end():
+    world = World(bad=[set(range(64))])
+    found = world.decide(range(64)).failed[63].blame
+    assert (found.complete, found.partners) == (False, (60, 61, 62))
+    assert world.runs < 40
+
+
+@pytest.mark.parametrize(("bad", "expected"), [({2, 5}, (2,)), ({3, 5}, (3,)), ({5}, ())])
+def test_a_side_that_needs_another_is_not_blamed_for_that(bad, expected):
+    decision = World(bad=[bad], needs=[(3, 0)]).decide(range(6))
+    assert partners(decision) == {5: expected}
+
+
+SIDES = st.integers(0, 11)
+GROUPS = st.lists(st.sets(SIDES, min_size=1, max_size=3), max_size=5)
+PAIRS = st.lists(st.sets(SIDES, min_size=2, max_size=2), max_size=5)
+
+
+@given(bad=GROUPS, clashes=PAIRS, order=st.permutations(range(12)), on_tip=st.integers(0, 5))
+def test_it_merges_what_one_at_a_time_would_and_blames_only_a_least_group(bad, clashes, order, on_tip):
+    world = World(bad, clashes)
+    expected = "base"
+    for side in order:
+        if (commit := world.merge(expected, side)) and not world.fails(held(commit)):
+            expected = commit
+    world.earlier = tuple(side for side in order[:on_tip] if side in held(expected))
+
+    decision = world.decide(order[on_tip:])
+
+    assert (decision.commit, decision.outcome.ok, decision.flaky) == (expected, True, ())
+    for side, failure in decision.failed.items():
+        group = {side, *failure.blame.partners}
+        assert world.fails(group) and held(failure.outcome.output) == group
+        assert not any(world.fails(group - {one}) for one in group)
+        assert group - {side} <= held(expected)
+
+
+@given(bad=GROUPS, flake=st.integers(1, 30))
+def test_one_flaky_run_never_costs_a_side_its_merge_nor_blames_the_innocent(bad, flake):
+    world = World(bad, flakes={flake})
+
+    decision = world.decide(range(12))
+
+    assert (decision.commit, decision.outcome.ok) == (World(bad).decide(range(12)).commit, True)
+    assert all(world.fails({side, *found}) for side, found in partners(decision).items())
+
+
+@given(bad=GROUPS, needs=st.lists(st.tuples(SIDES, SIDES), max_size=4), flakes=st.sets(st.integers(1, 60)))
+def test_however_the_check_behaves_a_result_with_merges_has_passed(bad, needs, flakes):
+    world = World(bad, flakes=flakes, needs=needs)
+
+    decision = world.decide(range(12))
+
+    assert sorted([*decision.merged, *decision.failed]) == list(range(12))
+    assert not decision.merged or (decision.outcome.ok and not world.fails(held(decision.commit)))
