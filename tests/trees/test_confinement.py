@@ -213,3 +213,12 @@ def test_an_editable_install_of_the_checkout_resolves_to_the_tree(
     assert tree.run("PYTHONPATH=tests python tests/show.py", timeout=30).output != "1\n"
     assert fails(tree, f"touch {packages.root}/new.py")
     assert project.fingerprint() == before
+
+
+def test_bubblewrap_hides_the_ssh_agents_socket(grow, back_end, home, monkeypatch):
+    monkeypatch.chdir(home)
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.bind("agent")
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent"))
+
+        assert fails(grow(), "test -S ~/agent") == (back_end == "bubblewrap")

@@ -136,3 +136,14 @@ def test_a_failed_setup_is_a_failed_check_that_says_so(plant, head):
 
 def test_a_check_that_hangs_times_out(plant, head):
     assert plant(check_timeout=0.1).check(head, "sleep 60").timed_out
+
+
+def test_draining_does_not_disturb_checks_in_other_threads(plant, head):
+    def check_and_drain(_):
+        forest = plant()
+        outcome = forest.check(head, "cat README.md")
+        forest.drain()
+        return outcome.output
+
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(check_and_drain, range(12))) == {"A project.\n"}

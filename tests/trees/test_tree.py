@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -145,3 +146,16 @@ def test_a_sparse_checkout_gives_a_whole_tree(project, grow):
 def test_lockfiles_are_known_by_name():
     assert all(map(is_lockfile, ["uv.lock", "web/package-lock.json", "pnpm-lock.yaml", "go.sum"]))
     assert not any(map(is_lockfile, ["src/lock.py", "clock.json", "package.json"]))
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_lfs_files_are_real_in_the_tree_and_pointers_in_a_snapshot(project, grow):
+    project.git("lfs", "install")
+    project.git("lfs", "track", "*.bin")
+    project.commit({"old.bin": "data\n"})
+    tree = grow()
+
+    assert sh(tree, "touch old.bin; git status -s; cat old.bin") == "data\n"
+    assert "1 file changed" in sh(tree, "echo more >> old.bin && git diff --stat")
+    assert sh(tree, "git restore old.bin && cat old.bin && echo new > new.bin") == "data\n"
+    assert "oid sha256:" in project.show(tree.snapshot().commit, "new.bin")

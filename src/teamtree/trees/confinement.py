@@ -1,8 +1,10 @@
 """The policy and the variables that a command in a tree gets."""
 
+import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -56,6 +58,17 @@ _FIXED = {
     "npm_config_update_notifier": "false",
 }
 
+_PIP = """\
+#!/bin/sh
+# A virtualenv that uv made has no pip, and the next one on PATH would install into the user's Python.
+PATH=${{PATH#*{here}}}
+[ -x {python} ] || exec {pip} "$@"
+# Under pyenv's shims an install fails, as it tries to rewrite them. So find the real Python beside pip.
+real=$("$(dirname "$(command -v {pip})")/python3" -c 'import sys; print(sys.executable)' 2>/dev/null)
+[ -x "$real" ] && exec "$real" -m pip --python {python} "$@"
+exec {pip} --python {python} "$@"
+"""
+
 
 def launch(
     site: Site, tree: Path, record: Record, argv: Sequence[str], env: Mapping[str, str], readonly: bool
@@ -106,6 +119,11 @@ def _variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
     private = Path(record.private)
     if (private / "npmrc").exists() and site.place("~/.npmrc") not in site.readable:
         env.setdefault("NPM_CONFIG_USERCONFIG", str(private / "npmrc"))
+    if (private / "lfs.gitconfig").exists():
+        # The condition keeps this from repositories that a test suite makes.
+        git_dirs = re.sub(r"([*?\[\\])", r"\\\1", f"{site.repo.common_dir}/worktrees/")
+        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": f"includeIf.gitdir:{git_dirs}.path"}
+        env["GIT_CONFIG_VALUE_0"] = str(private / "lfs.gitconfig")
     maven = f"-Dmaven.repo.local={site.cache / 'maven'}"
     return env | {
         "PATH": os.pathsep.join(_search_path(site, tree, private)),
@@ -132,14 +150,24 @@ def _search_path(site: Site, tree: Path, private: Path) -> list[str]:
 def furnish(site: Site, tree: Path, private: Path) -> None:
     """Write the helper files of a new tree. Commands can read them, and cannot change them."""
     (private / "bin").mkdir(parents=True, exist_ok=True)
-    # A virtualenv that uv made has no pip, and the next one on PATH would install into the user's.
     python, here = shlex.quote(f"{tree}/.venv/bin/python"), shlex.quote(f"{private}/bin:")
     for name in ("pip", "pip3"):
-        script = f'#!/bin/sh\nPATH=${{PATH#*{here}}}\n[ -x {python} ] && set -- --python {python} "$@"\n'
-        (private / "bin" / name).write_bytes(os.fsencode(f'{script}exec {name} "$@"\n'))
+        (private / "bin" / name).write_bytes(os.fsencode(_PIP.format(pip=name, python=python, here=here)))
         (private / "bin" / name).chmod(0o755)
+    if (site.repo.common_dir / "lfs").is_dir() and shutil.which("git-lfs"):
+        # Even `git status` makes LFS store files. Give it a place, with the user's store to read from.
+        objects = shlex.quote(str(site.repo.common_dir / "objects"))
+        process = f"GIT_ALTERNATE_OBJECT_DIRECTORIES={objects} git-lfs filter-process"
+        config = f"[lfs]\nstorage = {_quoted(str(site.cache / 'lfs'))}\n"
+        config += f'[filter "lfs"]\nprocess = {_quoted(process)}\n'
+        (private / "lfs.gitconfig").write_bytes(os.fsencode(config))
     # ~/.npmrc is hidden for its tokens, but also names the registry and its certificate.
     if npmrc := files.read(site.place("~/.npmrc")):
         lines = re.findall(r"(?m)^\s*([@A-Za-z][^=\n]*?)\s*=(.*)", os.fsdecode(npmrc))
         kept = [f"{key}={value}\n" for key, value in lines if not secrets.is_secret(key, value)]
         (private / "npmrc").write_bytes(os.fsencode("".join(kept)))
+
+
+def _quoted(value: str) -> str:
+    """`value` as git config reads it."""
+    return json.dumps(value, ensure_ascii=False)

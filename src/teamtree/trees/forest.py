@@ -6,7 +6,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from teamtree.trees.tree import SetupFailed, Tree
 
 _FIRST_PORTS = range(20_000, 32_000, PORTS)  # Below the ports that the kernel hands out by itself.
 _ADMIN_LOCK = "worktrees.lock"
+_LOCK_ATTEMPTS = 20
 _SELF_IGNORING = "# teamtree keeps worktrees here.\n*\n"
 _ROOT_HINT = "Set `worktrees` in teamtree.toml to a folder that you can write, and that holds nothing else."
 
@@ -154,8 +155,11 @@ class Forest:
     def _locks(self) -> Path:
         return self.repo.state_dir / "locks"
 
-    def _administering(self) -> FileLock:
-        return lock(self._locks / _ADMIN_LOCK)
+    def _administering(self) -> AbstractContextManager[object]:
+        for _ in range(_LOCK_ATTEMPTS - 1):
+            with suppress(FileNotFoundError, FileExistsError):  # `drain` removed the folder meanwhile.
+                return lock(self._locks / _ADMIN_LOCK).acquire()
+        return lock(self._locks / _ADMIN_LOCK).acquire()
 
     def _slot(self, key: str) -> FileLock:
         name = f"slot-{key.replace('/', '+')}.lock"

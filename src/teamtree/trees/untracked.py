@@ -8,6 +8,7 @@ from pathlib import Path
 
 from teamtree.git.repo import Repo
 from teamtree.trees import files
+from teamtree.trees.lockfiles import is_lockfile
 
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"}
 # Made again at no cost. They matter only where git ignores them: a project may track such names.
@@ -29,7 +30,11 @@ def is_tool_folder(folder: Path) -> bool:
 
 
 def is_disposable(path: str) -> bool:
-    return path.endswith((".pyc", ".tsbuildinfo")) or not _DISPOSABLE.isdisjoint(path.split("/"))
+    return (
+        is_lockfile(path)
+        or path.endswith((".pyc", ".tsbuildinfo"))
+        or not _DISPOSABLE.isdisjoint(path.split("/"))
+    )
 
 
 def not_work(root: Path, known: Collection[str]) -> Callable[[str], bool]:
