@@ -5,15 +5,18 @@ The one that forked later then carries changes of the base, and clashes with tho
 Likewise, a stacked branch carries the conflicts of the branch below it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from teamtree.conflicts.lines import Span, align, carry
+from teamtree.conflicts.align import Block, Span, carry
 from teamtree.conflicts.model import Hunk, Pair, Verdict
-from teamtree.conflicts.work import Footprint, Work
+from teamtree.conflicts.work import Work
 from teamtree.git.merges import Conflicted
+
+Aligner = Callable[[str, str], Sequence[Block]]
+"""Aligns two blobs by id. An empty id is a file that is not there."""
 
 
 class _Authorship(NamedTuple):
@@ -26,7 +29,7 @@ class _Authorship(NamedTuple):
 def both_changed(works: Sequence[Work], file: Conflicted) -> bool:
     """Whether each side changed the file itself, under any of its names."""
     return all(
-        any(map(Footprint.of(work.written).covers, (file.name, *file.related)))
+        any(map(work.own_footprint.covers, (file.name, *file.related)))
         or any(entry and edit.new == entry for edit in work.written.files.values())
         for work, entry in zip(works, (file.ours, file.theirs), strict=True)
     )
@@ -48,11 +51,12 @@ def _versions(works: Sequence[Work], file: Conflicted) -> Iterator[tuple[str, st
         yield common, edit.old.oid if edit and edit.old else common, entry.oid
 
 
-def own_hunks(
-    works: Sequence[Work], file: Conflicted, hunks: Sequence[Hunk], texts: Mapping[str, bytes]
-) -> list[Hunk]:
+def own_hunks(works: Sequence[Work], file: Conflicted, hunks: Sequence[Hunk], aligned: Aligner) -> list[Hunk]:
     """The hunks in which lines that one side wrote meet lines that the other wrote."""
-    a, b = (_authorship(*(texts.get(oid, b"") for oid in oids)) for oids in _versions(works, file))
+    a, b = (
+        _authorship(aligned(found, common), aligned(found, left))
+        for common, found, left in _versions(works, file)
+    )
 
     def between_them(hunk: Hunk) -> bool:
         in_a, in_b = (hunk.a[0] - 1, hunk.a[1]), (hunk.b[0] - 1, hunk.b[1])
@@ -66,8 +70,7 @@ def own_hunks(
     return [hunk for hunk in hunks if between_them(hunk)]
 
 
-def _authorship(common: bytes, found: bytes, left: bytes) -> _Authorship:
-    back, forward = align(found, common), align(found, left)
+def _authorship(back: Sequence[Block], forward: Sequence[Block]) -> _Authorship:
     return _Authorship(
         own=[(block.new, carry(back, block.old)) for block in forward if not block.same],
         inherited=[carry(forward, block.old) for block in back if not block.same],

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from teamtree.conflicts import blame, lines
+from teamtree.conflicts.align import align
 from teamtree.conflicts.model import FileClash, Hunk, Kind
 from teamtree.conflicts.work import Work
 from teamtree.git import objects
@@ -65,11 +67,12 @@ def describe(repo: Repo, trials: Sequence[Trial]) -> list[tuple[FileClash, ...]]
     oids = list({oid for trial, file in marked for oid in _blobs(trial, file)})
     texts = dict(zip(oids, map(lines.tidy, objects.read(repo, oids)), strict=True))
     merged_texts = objects.read(repo, [f"{trial.merged.tree}:{file.path}" for trial, file in marked])
+    aligned = cache(lambda old, new: align(texts.get(old, b""), texts.get(new, b"")))
 
     found: list[dict[str, FileClash]] = [{} for _ in trials]
     for index, trial, file in files:
         hunks = _hunks(trial, file, lines.tidy(next(merged_texts)), texts) if _has_markers(file) else []
-        if hunks and trial.mixed and not (hunks := blame.own_hunks(trial.mixed, file, hunks, texts)):
+        if hunks and trial.mixed and not (hunks := blame.own_hunks(trial.mixed, file, hunks, aligned)):
             continue
         found[index].setdefault(file.name, FileClash(file.name, kind_of(file), tuple(hunks)))
     return [tuple(clashes[path] for path in sorted(clashes)) for clashes in found]

@@ -2,61 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from teamtree.conflicts.align import align, carry
 from teamtree.conflicts.model import Hunk
 
-Span = tuple[int, int]
-"""Lines as a slice: counted from 0, with the end left out."""
-
 _CONTEXT_BYTES = 80
-
-
-class Block(NamedTuple):
-    old: Span
-    new: Span
-    same: bool
 
 
 def tidy(text: bytes) -> bytes:
     """`text` with every line ended by one line feed, since git ends an open line before a marker."""
     text = text.replace(b"\r\n", b"\n")
     return text if text.endswith(b"\n") or not text else text + b"\n"
-
-
-def align(old_text: bytes, new_text: bytes) -> list[Block]:
-    """Blocks of lines that cover both texts, in order."""
-    from difflib import SequenceMatcher
-
-    old, new = old_text.split(b"\n")[:-1], new_text.split(b"\n")[:-1]
-    # Equal ends are set aside first: difflib is slow on long texts, and loses its way in repetitive ones.
-    head = _common(old, new)
-    tail = _common(old[head:][::-1], new[head:][::-1])
-    old_end, new_end = len(old) - tail, len(new) - tail
-    middle = SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
-    return [
-        Block((0, head), (0, head), True),
-        *(Block((head + i, head + j), (head + k, head + m), tag == "equal") for tag, i, j, k, m in middle),
-        Block((old_end, len(old)), (new_end, len(new)), True),
-    ]
-
-
-def _common(one: Sequence[bytes], other: Sequence[bytes]) -> int:
-    differing = (index for index, (x, y) in enumerate(zip(one, other, strict=False)) if x != y)
-    return next(differing, min(len(one), len(other)))
-
-
-def carry(blocks: Sequence[Block], span: Span) -> Span:
-    """Where a span of the old text lies in the new one. It grows to fill a block that changed length."""
-
-    def place(line: int) -> Span:
-        (old_start, old_end), (new_start, new_end), _ = next(b for b in blocks if line < b.old[1])
-        if old_end - old_start != new_end - new_start:
-            return new_start, new_end
-        return new_start + line - old_start, new_start + line - old_start + 1
-
-    end = place(span[1] - 1)[1] if span[1] else 0
-    return place(span[0])[0] if span[0] < span[1] else end, end
 
 
 def hunks(merged: bytes, labels: tuple[str, str], a_text: bytes, b_text: bytes) -> list[Hunk]:
@@ -89,7 +45,7 @@ def _pieces(
     yield (merged[position:],) * 2
 
 
-def _locate(pieces: Sequence[bytes], own: bytes) -> Iterator[tuple[Span, tuple[str, ...]]]:
+def _locate(pieces: Sequence[bytes], own: bytes) -> Iterator[tuple[tuple[int, int], tuple[str, ...]]]:
     """The numbers and the text in `own` of each clashing piece. The agreed ones hold others' changes too."""
     blocks = None
     for index in range(1, len(pieces), 2):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from teamtree.git import history
@@ -58,6 +59,10 @@ class Work:
     brought: Delta
     """What merging it changes in the base."""
     footprint: Footprint
+
+    @cached_property
+    def own_footprint(self) -> Footprint:
+        return Footprint.of(self.written)
 
     def entangled(self, other: "Work") -> bool:
         """Whether it takes a merge to know how the two get on."""
