@@ -167,3 +167,14 @@ def test_nothing_heavy_is_imported():
         "import sys, teamtree.conflicts.compare; print({'pydantic', 'rich', 'anthropic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_order_holds_after_a_criss_cross_merge(project):
+    project.commit({"f": text()})
+    x, y = project.branch("x", {"x": "\n"}), project.branch("y", {"y": "\n"})
+    project.commit({"f": text(l1="settled")})
+    for name, parents in (("main", (x, y)), ("crossed", (y, x))):
+        merged = project.git("commit-tree", "-p", parents[0], "-p", parents[1], "-m", name, "HEAD^{tree}")
+        project.git("update-ref", f"refs/heads/{name}", merged)
+    project.branch("a", {"f": text(l1="a")})
+    assert report(project, "a", "crossed").order == ("a",)

@@ -92,22 +92,22 @@ def survey(private: Repo, base: str, commits: Collection[str]) -> dict[str, Work
             del trials[commit]
 
     spans = {commit: _spans(base, commit, lineages[commit], trials.get(commit)) for commit in commits}
-    wanted = list(dict.fromkeys(span for both in spans.values() for span in both))
+    wanted = list(dict.fromkeys(span for several in spans.values() for span in several))
     deltas = dict(zip(wanted, history.deltas(private, wanted), strict=True))
     works = {}
     for commit, (own, forks) in lineages.items():
-        written, brought = (deltas[span] for span in spans[commit])
+        written, brought, *from_forks = (deltas[span] for span in spans[commit])
         with_base = merges.get(commit)
         lifted = trials.get(commit) if with_base is None or with_base.clean else None
-        footprint = Footprint.of(written, brought)
+        footprint = Footprint.of(written, brought, *from_forks)
         works[commit] = Work(commit, own, forks, with_base, lifted, written, brought, footprint)
     return works
 
 
-def _spans(base: str, commit: str, lineage: Lineage, trial: str | None) -> tuple[tuple[str, str], ...]:
-    """The commits to compare for `written` and for `brought`."""
-    from_fork = (lineage.forks[0] if lineage.forks else commit, commit)
-    if trial is None:
-        return from_fork, from_fork
+def _spans(base: str, commit: str, lineage: Lineage, trial: str | None) -> list[tuple[str, str]]:
+    """The commits to compare for `written`, for `brought`, and then for the rest of the footprint."""
+    from_forks = [(fork, commit) for fork in lineage.forks or [commit]]
+    brought = (base, trial) if trial else from_forks[0]
     # Counted from any one of several fork points, some of the base's changes would pass for the side's.
-    return from_fork if len(lineage.forks) == 1 else (base, trial), (base, trial)
+    # They still belong in the footprint: git weighs them again in each merge.
+    return [brought if from_forks[1:] else from_forks[0], brought, *from_forks]
