@@ -1,11 +1,10 @@
-from contextlib import suppress
-from pathlib import Path
-
 import pytest
 
 from teamtree.config.settings import SandboxSettings, Settings
 from teamtree.errors import BadInput
+from teamtree.shell.policy import temp_folders
 from teamtree.shell.sandbox import Sandbox
+from teamtree.trees.files import delete
 from teamtree.trees.forest import Forest
 
 
@@ -21,7 +20,7 @@ def back_end(request, monkeypatch):
 
 
 @pytest.fixture
-def plant(project):
+def plant(project, home):
     """Makes a forest for the project, from settings."""
 
     def forest(trusted=True, enabled=True, **values):
@@ -30,10 +29,9 @@ def plant(project):
         return Forest(project.repo, settings, sandbox, trusted=trusted)
 
     yield forest
-    for link in Path("/tmp").glob("teamtree-????????"):  # The short names of this test's temporary folders.
-        with suppress(OSError):
-            if link.readlink().is_relative_to(Path.home()):
-                link.unlink()
+    for private in (*home.glob("**/.private/*"), *project.root.glob("**/.private/*")):
+        for folder in temp_folders(private / "tmp"):  # One may lie outside the test's own folders.
+            delete(folder)
 
 
 @pytest.fixture

@@ -97,7 +97,8 @@ def test_a_readonly_command_can_write_only_its_temporary_folder(grow):
 
 
 def test_each_tree_keeps_its_own_temporary_files_and_ports(grow):
-    one, two = grow("one"), grow("two")
+    one, two = grow("one", worktrees="~/my trees"), grow("two")
+    assert " " not in sh(one, "cd $TMPDIR && pwd -P")
 
     sh(one, "echo kept > $TMPDIR/note")
 

@@ -1,7 +1,10 @@
 """What one command may touch, whichever back end enforces it."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISDIR
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,12 @@ class Policy:
 def short_temp(temp: Path) -> Path:
     """A name for `temp` that leaves room for a Unix socket's path, which may have about 100 bytes."""
     return Path("/tmp", f"teamtree-{temp.parent.name}")
+
+
+def temp_folders(temp: Path) -> list[Path]:
+    """`temp`, and the folder at its short name if this user has made one."""
+    short = short_temp(temp)
+    with suppress(OSError):
+        if S_ISDIR((found := short.lstat()).st_mode) and found.st_uid == os.getuid():
+            return [temp, short]
+    return [temp]

@@ -13,7 +13,7 @@ from teamtree.config.settings import SandboxSettings
 from teamtree.errors import BadInput
 from teamtree.shell import bubblewrap, supervised
 from teamtree.shell.command import Launch, collect
-from teamtree.shell.policy import Policy
+from teamtree.shell.policy import Policy, temp_folders
 
 BACK_ENDS = ("bubblewrap", "nono")
 
@@ -58,7 +58,10 @@ class Sandbox:
 def _problem(name: str, program: str, network: bool) -> str:
     """Why a back end does not work, or "". An installed bubblewrap often fails inside a container."""
     with tempfile.TemporaryDirectory(prefix="teamtree-") as folder:
-        policy = Policy(Path("/"), Path(folder).resolve(), network=network)
+        (temp := Path(folder, "tmp").resolve()).mkdir()
+        policy = Policy(Path("/"), temp, network=network)
         launch = Sandbox(name, SandboxSettings(), program).wrap(["/bin/sh", "-c", ":"], {}, policy)
         outcome = collect(launch, timeout=30)
+        for made in temp_folders(temp):
+            shutil.rmtree(made)
     return "" if outcome.ok else outcome.output.strip().rpartition("\n")[2] or f"exit code {outcome.code}"

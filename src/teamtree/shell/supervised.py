@@ -1,19 +1,21 @@
 """The nono back end, and running with no sandbox. Both start the command under warden.py."""
 
 import os
+import re
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from teamtree.shell.command import Launch
-from teamtree.shell.policy import Policy, short_temp
+from teamtree.shell.policy import Policy, short_temp, temp_folders
 
 _WARDEN = str(Path(__file__).with_name("warden.py"))
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
-_LONGEST_TEMP = 60
+_EASY_PATH = re.compile(r"[A-Za-z0-9/._-]{1,60}")
 
 
 def nono_library() -> str | None:
@@ -25,9 +27,10 @@ def nono_library() -> str | None:
 
 def wrap(library: str | None, argv: Sequence[str], env: Mapping[str, str], policy: Policy) -> Launch:
     """With no `library`, nothing is confined, but children are still cleared up."""
+    policy = replace(policy, temp=_tmpdir(policy.temp))
     rules = [f"library={library}", *_rules(policy)] if library else []
     warden = [sys.executable, "-I", "-S", _WARDEN, str(os.getpid()), *rules, "--"]
-    return Launch([*warden, *argv], {**env, "TMPDIR": str(_tmpdir(policy.temp))}, policy.cwd)
+    return Launch([*warden, *argv], {**env, "TMPDIR": str(policy.temp)}, policy.cwd)
 
 
 def _rules(policy: Policy) -> Iterator[str]:
@@ -59,10 +62,9 @@ def _around(root: Path, excluded: Collection[Path]) -> Iterator[str]:
 
 
 def _tmpdir(temp: Path) -> Path:
-    if len(os.fsencode(temp)) <= _LONGEST_TEMP:
+    """`temp`, or a folder in /tmp if its path is too long for a socket or would trip a careless script."""
+    if _EASY_PATH.fullmatch(str(temp)):
         return temp
-    link = short_temp(temp)
     with suppress(OSError):
-        link.symlink_to(temp)
-    ours = link.is_symlink() and link.lstat().st_uid == os.getuid() and link.readlink() == temp
-    return link if ours else temp
+        short_temp(temp).mkdir(mode=0o700)
+    return temp_folders(temp)[-1]

@@ -11,7 +11,7 @@ from pathlib import Path
 from teamtree.git.repo import LOCAL_VARIABLES
 from teamtree.shell import secrets
 from teamtree.shell.command import Launch
-from teamtree.shell.policy import Policy
+from teamtree.shell.policy import Policy, short_temp
 from teamtree.trees import files
 from teamtree.trees.record import Record
 from teamtree.trees.site import Site
@@ -105,6 +105,7 @@ def _users_own(site: Site) -> list[Path]:
     paths = [site.repo.root / name for name in site.included]
     paths += [path for checkout in site.checkouts for path in checkout.glob(".env*") if path.is_file()]
     paths += [path for path in site.root.glob("*") if path != site.area]
+    paths += [short_temp(private / "tmp") for private in site.root.glob(".private/*")]
     paths += [site.caches / "trusted", site.repo.state_dir]
     if folder := os.environ.get("RUNNER_TEMP"):  # Where GitHub Actions keeps the job's token.
         paths += Path(folder).glob("git-credentials*")

@@ -18,7 +18,7 @@ from teamtree.git import refs
 from teamtree.git.repo import Repo
 from teamtree.git.worktrees import add_empty, git_dirs
 from teamtree.shell.command import Outcome
-from teamtree.shell.policy import short_temp
+from teamtree.shell.policy import temp_folders
 from teamtree.shell.sandbox import Sandbox
 from teamtree.trees import files
 from teamtree.trees.confinement import PORTS
@@ -231,9 +231,7 @@ class Forest:
         with lock(entry.git_dir / "teamtree-files.lock"):
             replace(entry.record, ready=False).save(entry.git_dir)
         private = Path(entry.record.private)
-        with suppress(OSError):
-            short_temp(private / "tmp").unlink()
-        for folder in (entry.path, private):
+        for folder in (entry.path, *temp_folders(private / "tmp"), private):
             files.delete(folder)
             files.prune(folder.parent, self._site.root)
         files.delete(entry.git_dir)

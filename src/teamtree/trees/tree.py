@@ -18,6 +18,7 @@ from teamtree.git import refs
 from teamtree.git.snapshot import Snapshot, snapshot, status
 from teamtree.git.worktrees import RUNNER_INDEX, open_guarded
 from teamtree.shell.command import Launch, Outcome, collect
+from teamtree.shell.policy import temp_folders
 from teamtree.trees import confinement, files, submodules, untracked
 from teamtree.trees.lockfiles import is_lockfile, is_manifest
 from teamtree.trees.record import Record
@@ -136,7 +137,8 @@ class Tree:
         """Make a pooled tree as good as a new one at `commit`, set up. No earlier use leaves a trace."""
         with self._lock():
             record = self._record
-            files.delete(Path(record.private, "tmp"))
+            for folder in temp_folders(Path(record.private, "tmp")):
+                files.delete(folder)
             self._check_out(commit, pooled=True)
             fresh = {
                 name
