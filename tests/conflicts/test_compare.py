@@ -178,3 +178,12 @@ def test_the_order_holds_after_a_criss_cross_merge(project):
         project.git("update-ref", f"refs/heads/{name}", merged)
     project.branch("a", {"f": text(l1="a")})
     assert report(project, "a", "crossed").order == ("a",)
+
+
+def test_the_order_holds_when_a_stack_undoes_what_its_parent_did(project):
+    project.commit({"f": text()})
+    project.branch("a", {"f": text(l1="a")})
+    project.branch("parent", {"f": text(l1="parent")})
+    project.branch("b", {"f": text(), "b": "\n"}, start="parent")
+    project.branch("c", {"f": text(), "c": "\n"}, start="parent")
+    assert report(project, *"abc").order == ("a", "b")

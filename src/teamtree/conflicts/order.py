@@ -21,10 +21,7 @@ def simulate(base: str, works: Mapping[str, Work], pairs: Sequence[Pair], step: 
     rivalries = {*stuck, *((b, a) for a, b in stuck)}
     rivals = Counter(name for name, _ in rivalries)
     height = {name: sum(other.commit in work.own for other in ready.values()) for name, work in ready.items()}
-    only_growth = all(
-        work.with_base is None and all(edit.new for edit in work.written.files.values())
-        for work in ready.values()
-    )
+    bystanders = _bystanders(ready)
 
     order: list[str] = []
     tip = base
@@ -32,14 +29,30 @@ def simulate(base: str, works: Mapping[str, Work], pairs: Sequence[Pair], step: 
         work = ready[name]
         if any((name, earlier) in rivalries for earlier in order):
             continue
-        # A step costs a process. It is spared where no rename can tie a side to files it leaves alone.
-        alone = not any(work.entangled(other) for key, other in ready.items() if key != name)
-        if alone and (only_growth or _only_modifies(work)):
+        if name in bystanders:
             order.append(name)
         elif merged := step(tip, work.commit):
             order.append(name)
             tip = merged
     return tuple(order)
+
+
+def _bystanders(works: Mapping[str, Work]) -> set[str]:
+    """Sides that merge at any point and sway no other merge. Each spares the simulation a process."""
+    commits = [commit for work in works.values() for commit in work.own]
+    if len(set(commits)) < len(commits):
+        return set()  # A shared commit becomes a merge base, and may differ in files that no tip changes.
+    # Once anything is deleted, a rename can tie an added file to a side that leaves it alone.
+    only_growth = all(
+        work.with_base is None and all(edit.new for edit in work.written.files.values())
+        for work in works.values()
+    )
+    return {
+        name
+        for name, work in works.items()
+        if (only_growth or _only_modifies(work))
+        and not any(work.entangled(other) for key, other in works.items() if key != name)
+    }
 
 
 def _only_modifies(work: Work) -> bool:
