@@ -149,6 +149,16 @@ def test_an_edit_made_while_the_check_runs_is_kept(project):
     assert (project.root / "prod.env").read_text() == "mine\n"
 
 
+def test_a_missing_filter_stops_the_landing_before_any_file_is_written(project):
+    project.write({".git/info/attributes": "new/* filter=big\n"})
+    project.git("config", "filter.big.smudge", "no-such-program")
+    project.git("config", "filter.big.required", "true")
+    before = project.fingerprint()
+
+    assert "no-such-program" in land(project.repo, TEAM, "main", None).reason
+    assert project.fingerprint() == before
+
+
 def test_a_stop_during_the_check_moves_nothing(project):
     def stop():
         raise Stopped

@@ -218,6 +218,14 @@ def test_a_red_base_blames_nobody_unless_it_is_expected(project):
     assert result.output == "no fix\n"
 
 
+def test_on_a_red_base_nobody_conflicts_with_work_that_was_not_merged(project):
+    waiting = [branch(project, name, edit(1, to=name)) for name in "ab"]
+
+    result = merge_candidates(project.repo, "main", waiting, checker(project, "false"))
+
+    assert blamed(result) == [("a", "red-base", ()), ("b", "red-base", ())]
+
+
 def test_a_flaky_check_is_reported_and_blames_nobody(project, tmp_path):
     flaky = checker(project, f"test -e {tmp_path}/ran || ! touch {tmp_path}/ran")
 

@@ -110,7 +110,8 @@ def _option(flag: str, value: str | None) -> str:
 def _uv(project: Project, pyproject: Mapping[str, Any], needs: _Needs) -> Proposal:
     locked = project.has("uv.lock")
     uv = table(pyproject, "tool", "uv")
-    by_default = needs.group in uv.get("default-groups", ["dev"])
+    defaults = uv.get("default-groups", ["dev"])
+    by_default = defaults == "all" or needs.group in defaults
     flags = (
         (" --frozen" if locked else "")
         + (" --all-packages" if "workspace" in uv else "")

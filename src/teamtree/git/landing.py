@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from teamtree.git import refs
 from teamtree.git.history import deltas
-from teamtree.git.repo import Repo
+from teamtree.git.repo import Repo, nul_joined
 from teamtree.git.snapshot import status
 
 _OPERATIONS = {
@@ -67,8 +67,20 @@ def _is_file(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
 
 
-def fast_forward(repo: Repo, commit: str) -> str | None:
-    """Bring this worktree and its HEAD to `commit`. Returns git's objection, if it has one."""
+def _failing_filter(repo: Repo, old: str, new: str) -> str | None:
+    """Try each filter, such as LFS, on one file. Git would stop with half of the files written."""
+    written = [path for path, edit in deltas(repo, [(old, new)])[0].files.items() if edit.new]
+    fields = repo.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_joined(written))
+    for name, path in dict(zip(fields[2::3], fields[::3], strict=True)).items():
+        if name != "unspecified" and (done := repo.attempt("cat-file", "--filters", f"{new}:{path}")).code:
+            return done.stderr
+    return None
+
+
+def fast_forward(repo: Repo, old: str, commit: str) -> str | None:
+    """Bring this worktree and its HEAD from `old` to `commit`. Returns git's objection, if it has one."""
+    if failure := _failing_filter(repo, old, commit):
+        return failure
     # Options that the user set for their own merges could squash, or stash their edits.
     branch = refs.current_branch(repo)
     plain = [f"--config-env=branch.{branch}.mergeOptions=TEAMTREE_NO_OPTIONS"] if branch else []

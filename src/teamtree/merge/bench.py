@@ -28,6 +28,7 @@ class Bench:
         """What the rungs settled, for each commit that they offered."""
         self._rungs = rungs
         self._steps: dict[tuple[str, Candidate], Step] = {}
+        self._trees: dict[str, str] = {}
         # A task that changed nothing shares the commit of the one before it, and is nobody's partner.
         self._earlier: dict[str, Candidate] = {}
         for task in earlier:
@@ -65,20 +66,23 @@ class Bench:
             missed.append(Candidate("", self.tip))
         return start, tuple(missed)
 
+    def _tree(self, commit: str) -> str:
+        return self._trees.get(commit) or tree_of(self.repo, commit)
+
     def _parent(self, candidate: Candidate) -> str | None:
         return refs.lookup(self.repo, f"{candidate.commit}^")
 
     def _step(self, onto: str, candidate: Candidate) -> Step:
         start = None if candidate.message is None else self._parent(candidate)
         if start == onto:
-            merged = Merged(tree_of(self.repo, candidate.commit))
+            merged = Merged(self._tree(candidate.commit))
         else:
             # Where history leads git to the right base by itself, naming it would only cost time.
             base = None if start is None or refs.is_ancestor(self.repo, start, onto) else start
             merged = merge_tree(self.repo, onto, candidate.commit, base)
         if merged.tree is None or not merged.clean:
             return Step(None, merged)
-        if merged.tree == tree_of(self.repo, onto) and (
+        if merged.tree == self._tree(onto) and (
             candidate.message is not None or refs.is_ancestor(self.repo, candidate.commit, onto)
         ):
             return Step(onto, merged)
@@ -88,4 +92,6 @@ class Bench:
         parents = [onto] if candidate.message is not None else [onto, candidate.commit]
         message = (candidate.message or "").strip() or f"Merge {candidate.name}"
         trailers = "".join(f"\nResolved-by-{each.by}: {each.path}" for each in resolved)
-        return commit_tree(self.repo, tree, parents, f"{message}\n{trailers}")
+        commit = commit_tree(self.repo, tree, parents, f"{message}\n{trailers}")
+        self._trees[commit] = tree
+        return commit

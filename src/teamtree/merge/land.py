@@ -107,7 +107,7 @@ class _Job:
         if landed_as != self.commit:
             landing.record(self.repo, self.commit, landed_as)
         if checkout:
-            objection = landing.fast_forward(checkout, new)
+            objection = landing.fast_forward(checkout, old, new)
         else:
             objection = landing.move_branch(self.repo, self.name, old, new)
         if objection is not None:

@@ -91,7 +91,7 @@ def decide(merging: Merging[S], waiting: Sequence[S], check: Check) -> Decision[
     steps = merging.stack(waiting)
     if trials.fails_twice(merging.top(steps)) and trials.fails_twice(merging.tip):
         red = check(merging.tip)
-        failed = {side: Failure(None, red) for side in steps}
+        failed = {side: Failure(None, red) for side in waiting if merging.merge(merging.tip, side)}
         return Decision(merging.tip, red, {}, failed, tuple(trials.flaky))
 
     good = 0
