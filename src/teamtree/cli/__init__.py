@@ -1,0 +1,54 @@
+"""The `teamtree` command: parse, call, print, exit. Each command imports what it needs when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from teamtree.cli import repository, running
+from teamtree.cli.output import Exit, complain
+from teamtree.errors import TeamtreeError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+for command in (
+    running.demo,
+    repository.init,
+    running.run,
+    running.resume,
+    running.status,
+    running.log,
+    running.send,
+    running.stop,
+    repository.land,
+    repository.clean,
+):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"teamtree {version('teamtree')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Run a team of coding agents on one git repository, and get one tested branch."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="teamtree")
+    except TeamtreeError as error:
+        complain(error)
+        sys.exit(Exit.CANNOT_START)
+    except OSError as error:
+        complain(TeamtreeError(f"{error}.", "Check the path, its permissions and the free disk space."))
+        sys.exit(Exit.CANNOT_START)

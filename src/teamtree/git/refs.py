@@ -48,3 +48,8 @@ def delete(repo: Repo, ref: str) -> None:
 
 def is_ancestor(repo: Repo, older: str, newer: str) -> bool:
     return repo.attempt("merge-base", "--is-ancestor", older, newer).code == 0
+
+
+def containing(repo: Repo, commit: str) -> list[str]:
+    """The refs whose history holds `commit`."""
+    return repo.text("for-each-ref", "--format=%(refname)", "--contains", commit).splitlines()

@@ -1,0 +1,1 @@
+"""Results as text. Import from its modules."""

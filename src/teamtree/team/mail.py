@@ -26,7 +26,7 @@ def post(store: Store, sender: str, recipient: str, body: str, *, wakes: bool = 
     with store.transaction():
         row = (sender, recipient, storable(body), wakes)
         store.db.execute("INSERT INTO mail (sender, recipient, body, wakes) VALUES (?, ?, ?, ?)", row)
-        store.log(Kind.MAIL, sender, body, to=recipient)
+        store.log(Kind.MAIL, sender, body, to=recipient, wakes=wakes)
 
 
 def take(store: Store, recipient: str) -> list[Mail]:

@@ -1,6 +1,15 @@
 """Who is on the team, and what each member is doing."""
 
+from dataclasses import dataclass
 from enum import StrEnum
+
+LEAD = "lead"
+
+
+class MemberKind(StrEnum):
+    LEAD = "lead"
+    WRITER = "writer"
+    REVIEWER = "reviewer"
 
 
 class State(StrEnum):
@@ -11,3 +20,37 @@ class State(StrEnum):
     HELD = "held"
     FAILED = "failed"
     STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    kind: MemberKind
+    model: str
+    prompt: str = ""
+    owns: tuple[str, ...] = ()
+
+    state: State = State.IDLE
+    detail: str = ""
+    since: float = 0.0
+    briefed: bool = False
+    in_turn: bool = False
+    """Still true after a crash or a stop, which is how `resume` knows to go on with the turn."""
+    asked: bool = False
+    """It sent mail or a request in its last turn, so it may be waiting for an answer."""
+    requested: tuple[str, ...] = ()
+    """Paths that it has asked the lead for."""
+
+    worktree: str | None = None
+    synced: str | None = None
+    """The commit of the team branch that the worktree was last brought to."""
+    holds: str | None = None
+    """The task whose work is in the worktree, and so far only there."""
+    lawful: str | None = None
+    """A tree with every change made so far to files that were the writer's to change at the time."""
+    captured: str | None = None
+    """The worktree's tree when it was last saved. Anything else there must be saved before a reset."""
+
+    @property
+    def is_writer(self) -> bool:
+        return self.kind is MemberKind.WRITER

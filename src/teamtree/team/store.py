@@ -29,6 +29,7 @@ CREATE TABLE calls (member TEXT NOT NULL, key TEXT NOT NULL, result TEXT NOT NUL
 CREATE TABLE spend (
     member TEXT NOT NULL, model TEXT NOT NULL, calls INTEGER NOT NULL, input_tokens INTEGER NOT NULL,
     cached_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL, PRIMARY KEY (member, model));
+CREATE TABLE requests (id INTEGER PRIMARY KEY, action TEXT NOT NULL, member TEXT);
 CREATE TABLE events (
     id INTEGER PRIMARY KEY, time REAL NOT NULL, kind TEXT NOT NULL, member TEXT, text TEXT NOT NULL,
     data TEXT NOT NULL);
@@ -73,6 +74,8 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.db = sqlite3.connect(path, isolation_level=None, timeout=30)
         self.on_event: Callable[[Event], None] = lambda event: None
+        self.cache: dict[str, Any] = {}
+        """What has been read from the file. A rollback empties it; so must a process that only watches."""
         self._logged: list[Event] = []
         try:
             version = self.db.execute("PRAGMA user_version").fetchone()[0]
@@ -103,11 +106,21 @@ class Store:
             self.db.commit()
         except BaseException:
             self.db.rollback()
+            self.cache.clear()
             self._logged.clear()
             raise
         logged, self._logged = self._logged, []
         for event in logged:
             self.on_event(event)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Several reads that see one moment, while a runner writes."""
+        self.db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self.db.rollback()
 
     def fact(self, key: str, default: Any = None) -> Any:
         row = self.db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()

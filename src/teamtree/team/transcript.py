@@ -27,7 +27,8 @@ class Transcript:
         """All since the last restart. Neighbours can have the same role."""
         rows = self.store.db.execute(
             """SELECT id, role, content FROM transcript WHERE member = :member AND id >=
-               (SELECT coalesce(max(id), 0) FROM transcript WHERE member = :member AND restarts) ORDER BY id""",
+               (SELECT coalesce(max(id), 0) FROM transcript WHERE member = :member AND restarts)
+               ORDER BY id""",
             {"member": self.member},
         )
         return [Entry(number, role, json.loads(content)) for number, role, content in rows]

@@ -1,0 +1,151 @@
+"""Commands that start a run, look at it or steer it."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from teamtree.cli.output import Budget, Check, Exit, Json, NoSandbox, RunName, say, show
+
+if TYPE_CHECKING:
+    from teamtree.runner.grounds import Grounds
+    from teamtree.runner.runs import StoredRun
+
+Member = Annotated[str | None, typer.Option(metavar="NAME", help="Only this member.")]
+
+
+def open_run(name: str | None) -> "StoredRun":
+    from teamtree.git.repo import Repo
+    from teamtree.runner import runs
+
+    return runs.find(Repo.discover(), name)
+
+
+def _show_run(stored: "StoredRun", as_json: bool) -> None:
+    from teamtree.render.runs import run_text
+    from teamtree.runner.report import report
+
+    result = report(stored)
+    show(as_json, result.to_json(), run_text(result))
+
+
+def _play(stored: "StoredRun", grounds: "Grounds", as_json: bool, budget: float | None = None) -> Exit:
+    from teamtree.cli.progress import progress
+    from teamtree.runner import session
+
+    with progress(stored) as on_event:
+        session.drive(stored, grounds, on_event, budget)
+    say("")
+    _show_run(stored, as_json)
+    if stored.job.why == session.INTERRUPTED:
+        return Exit.INTERRUPTED
+    return Exit.DONE if stored.job.finished else Exit.INCOMPLETE
+
+
+def demo(
+    folder: Annotated[Path | None, typer.Option("--dir", help="A new folder for the sample project.")] = None,
+    no_sandbox: NoSandbox = False,
+    as_json: Json = False,
+) -> None:
+    """Watch a team work on a sample project. The model is scripted, so it needs no key."""
+    from teamtree.demo import CLOSING, OPENING, staged
+    from teamtree.runner import preflight
+
+    say(OPENING)
+    with staged(folder, sandboxed=not no_sandbox) as (repo, options):
+        code = _play(*preflight.start(repo, options, say), as_json)
+    say(CLOSING.format(folder=repo.root))
+    raise typer.Exit(code)
+
+
+def run(
+    goal: Annotated[str, typer.Argument(metavar="GOAL", help="What the team should do, in plain words.")],
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="The run's name. Default: from the goal.")
+    ] = None,
+    base: Annotated[str, typer.Option(metavar="REF", help="The commit to start from.")] = "HEAD",
+    check: Check = None,
+    budget: Budget = None,
+    model: Annotated[str | None, typer.Option(metavar="M", help="opus, sonnet, haiku or a model id.")] = None,
+    engine: Annotated[str | None, typer.Option(metavar="E", help="What drives the members.")] = None,
+    red_base: Annotated[bool, typer.Option("--red-base", help="Start even though the check fails.")] = False,
+    no_sandbox: NoSandbox = False,
+    as_json: Json = False,
+) -> None:
+    """Give a goal to a team, and get one tested branch."""
+    from teamtree.git.repo import Repo
+    from teamtree.runner import preflight
+
+    options = preflight.Options(goal, name, base, check, budget, model, engine, red_base, not no_sandbox)
+    raise typer.Exit(_play(*preflight.start(Repo.discover(), options, say), as_json))
+
+
+def resume(name: RunName = None, budget: Budget = None, as_json: Json = False) -> None:
+    """Go on with a run that is incomplete, or that has new mail."""
+    from teamtree.runner import preflight, session
+
+    preflight.require_budget(budget)
+    stored = open_run(name)
+    if not session.has_more(stored):
+        _show_run(stored, as_json)
+        return
+    raise typer.Exit(_play(stored, preflight.before_resuming(stored), as_json, budget))
+
+
+def status(name: RunName = None, as_json: Json = False) -> None:
+    """Show a run's members, tasks, ownership, conflicts and spend."""
+    _show_run(open_run(name), as_json)
+
+
+def log(
+    name: RunName = None,
+    member: Member = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON; with --follow, one event a line.")
+    ] = False,
+) -> None:
+    """Show what happened in a run."""
+    from teamtree.render.runs import event_line
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    events = control.events(stored, member, follow=follow)
+    if as_json and not follow:
+        print(json.dumps({"schema": 1, "run": stored.name, "events": list(map(vars, events))}))
+        return
+    for event in events:
+        print(
+            json.dumps({"schema": 1} | vars(event)) if as_json else event_line(event, full=True), flush=follow
+        )
+
+
+def send(
+    member: Annotated[str, typer.Argument(metavar="MEMBER", help="A member's name, or * for all.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Mail a member of a run."""
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    sent, live = control.send(stored, member, text), stored.live
+    later = "" if live else f" The run is not running, so it waits for `teamtree resume {stored.name}`."
+    show(as_json, {"run": stored.name, "to": sent, "running": live}, f"Sent to {', '.join(sent)}.{later}")
+
+
+def stop(name: RunName = None, member: Member = None, as_json: Json = False) -> None:
+    """Stop a run or one teammate. The work is saved."""
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    was_running = control.stop(stored, member)
+    if member:
+        text = f"Stopped {member}. Its work is saved, and its tasks and files are free."
+    elif was_running:
+        text = f"Stopped {stored.name}. Its work is saved; go on with `teamtree resume {stored.name}`."
+    else:
+        text = f"Run {stored.name} is not running."
+    show(as_json, {"run": stored.name, "member": member, "was_running": was_running}, text)

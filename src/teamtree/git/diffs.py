@@ -1,0 +1,65 @@
+"""What differs between two trees. All plumbing: a user's diff settings cannot change the answers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from teamtree.git.repo import Repo, nul_joined
+from teamtree.git.snapshot import scratch_index
+
+_DIFF = ("-c", "core.quotePath=false", "--literal-pathspecs", "diff-tree", "-r", "--ignore-submodules=none")
+
+
+@dataclass(frozen=True)
+class Change:
+    status: str
+    """Git's letter: A, D, M, R or T."""
+    path: str
+    old_path: str
+    """The same as `path`, unless the file was renamed."""
+    added: int
+    removed: int
+
+
+def changes(repo: Repo, old: str, new: str, *flags: str) -> list[Change]:
+    """The changed files, with renames found. A binary file counts no lines."""
+    fields = iter(repo.fields(*_DIFF, "-z", "-M", "--raw", "--numstat", *flags, old, new))
+    named: list[tuple[str, str, str]] = []
+    counted: list[tuple[int, int]] = []
+    for field in fields:
+        if field.startswith(":"):
+            status, old_path = field.rpartition(" ")[2][0], next(fields)
+            named.append((status, next(fields) if status == "R" else old_path, old_path))
+        else:
+            added, removed, path = field.split("\t", 2)
+            if not path:  # A rename: its two paths follow.
+                next(fields), next(fields)
+            counted.append((0, 0) if added == "-" else (int(added), int(removed)))
+    return [Change(*names, *counts) for names, counts in zip(named, counted, strict=True)]
+
+
+def patch(repo: Repo, old: str, new: str, paths: Sequence[str] = (), *, context: int = 3) -> str:
+    return repo.run(*_DIFF, "-p", "-M", f"-U{context}", old, new, "--", *paths).decode(errors="replace")
+
+
+def added_lines(repo: Repo, old: str, new: str, change: Change) -> list[tuple[int, str]]:
+    """The lines that `change` adds, with their numbers in the new file."""
+    from unidiff.patch import PatchSet
+
+    # unidiff stumbles over some file names, so it is shown the hunks under a plain one.
+    _, found, hunks = patch(repo, old, new, [change.old_path, change.path], context=0).rpartition("\n+++ ")
+    parsed = PatchSet("--- a\n+++ b\n" + hunks.partition("\n")[2]) if found else ()
+    lines = (line for file in parsed for hunk in file for line in hunk if line.is_added)
+    return [(line.target_line_no or 0, line.value.rstrip("\r\n")) for line in lines]
+
+
+def revert_paths(repo: Repo, tree: str, source: str, paths: Collection[str]) -> str:
+    """A tree like `tree`, but with `paths` as they are in `source`."""
+    raw = repo.fields(*_DIFF, "-z", "--no-renames", tree, source)
+    wanted = [(meta.split(), path) for meta, path in zip(raw[::2], raw[1::2], strict=True) if path in paths]
+    entries = sorted(
+        f"{meta[1]} {meta[3]}\t{path}" for meta, path in wanted
+    )  # Mode 0 removes, and sorts first.
+    with scratch_index(repo) as private:
+        private.run("read-tree", tree)
+        private.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))
+        return private.text("write-tree")

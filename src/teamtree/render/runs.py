@@ -1,0 +1,102 @@
+"""A run as text: its events, its state and its final report."""
+
+import time
+
+from teamtree.render.terminal import columns, counted, one_line, plain
+from teamtree.runner.report import MetPair, Outcome, RunReport
+from teamtree.team.members import Member
+from teamtree.team.store import Event, Kind
+from teamtree.team.tasks import Status, Task
+
+_MOST_FILES = 20
+
+
+def event_line(event: Event, *, full: bool = False) -> str:
+    """One event. In `full` it keeps all its lines, indented so that none can pass for another event."""
+    lead = {
+        Kind.MAIL: f"to {event.data.get('to')}: ",
+        Kind.TOOL: "",
+        Kind.MEMBER: "",
+        Kind.RUN: "",
+        Kind.TASK: "",
+    }
+    text = lead.get(event.kind, f"{event.kind}: ") + event.text
+    text = plain(text.strip()).replace("\n", "\n    ") if full else one_line(text, 160)
+    return f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {event.member or '-':<10} {text}"
+
+
+def doing(member: Member) -> str:
+    return (
+        f"{member.state} {member.detail}"
+        if member.detail.startswith(("for ", "with "))
+        else (f"{member.state}: {member.detail}" if member.detail else member.state)
+    )
+
+
+def run_text(report: RunReport) -> str:
+    job, running = report.job, report.outcome is Outcome.RUNNING
+    why = f" {job.why}" if report.outcome is Outcome.INCOMPLETE else ""
+    check = f"{report.check} ({job.check_command})" if job.check_command else "untested (there is no check)"
+    added, removed = sum(c.added for c in report.changes), sum(c.removed for c in report.changes)
+    unpriced = f"; no price is known for the model of {', '.join(report.unpriced)}" if report.unpriced else ""
+    facts = [
+        ("Branch", f"{report.branch} at {report.commit[:10]}"),
+        ("Changes", f"{counted(len(report.changes), 'file')}, +{added} -{removed}"),
+        ("Check", check),
+        ("Cost", f"${report.cost:.2f} of ${job.budget:.2f}{unpriced}"),
+    ]
+    files = [(change.path, f"+{change.added} -{change.removed}") for change in report.changes[:_MOST_FILES]]
+    more = [f"  and {len(report.changes) - _MOST_FILES} more"] * (len(report.changes) > _MOST_FILES)
+    tests = [
+        (c.old_path, "deleted" if c.status == "D" else f"+{c.added} -{c.removed}")
+        for c in report.edited_tests
+    ]
+    sections = {
+        "Members": columns([_member_row(report, member, running) for member in report.members]),
+        "Shared files": columns([(path,) for path in report.shared]) if running else [],
+        "Tasks": columns([_task_row(report, task) for task in report.tasks]),
+        "Conflicts": [f"  {one_line(_conflict(met))}" for met in report.conflicts],
+        "Files": [] if running else columns(files) + more,
+        "Existing tests that were edited": columns(tests),
+        "Saved work": [f"  {rescue.ref}\n    {one_line(rescue.why)}" for rescue in report.rescues],
+    }
+    blocks = [
+        plain(f"Run {report.name} is {report.outcome}.{why}"),
+        plain(job.summary),
+        "\n".join(columns(facts, "")),
+    ]
+    blocks += ["\n".join([title, *lines]) for title, lines in sections.items() if lines]
+    return "\n\n".join(filter(None, [*blocks, _next_step(report)]))
+
+
+def _member_row(report: RunReport, member: Member, running: bool) -> tuple[str, ...]:
+    owns = f"owns {', '.join(member.owns)}" if member.owns else ""
+    state = one_line(doing(member), 60) if running or member.detail else ""
+    return member.name, member.kind, f"${report.costs.get(member.name, 0):.2f}", state, owns
+
+
+def _task_row(report: RunReport, task: Task) -> tuple[str, ...]:
+    waits = [key for key in task.blocked_by if not report.tasks[int(key) - 1].closed]
+    after = f" (after {', '.join(waits)})" if waits and task.status is Status.PENDING else ""
+    return task.id, task.status, task.owner or "-", task.subject + after
+
+
+def _conflict(met: MetPair) -> str:
+    pair = met.pair
+    where = f" in {', '.join(file.path for file in pair.files)}" if pair.files else ""
+    return f"{pair.a} and {pair.b}: {pair.verdict}{where} ({'settled' if met.settled else 'open'})"
+
+
+def _next_step(report: RunReport) -> str:
+    name = report.name
+    if report.outcome is Outcome.RUNNING:
+        return f"Next: teamtree log {name} --follow"
+    if report.outcome is Outcome.INCOMPLETE:
+        spent = "budget" in report.job.why
+        return f"Next: teamtree resume {name}" + f" --budget {report.job.budget * 2:g}" * spent
+    if report.job.cleaned:
+        return ""
+    if report.job.landed == report.commit or not report.changes:
+        return f"Next: teamtree clean {name}"
+    look = f"Look: git diff {report.job.base[:10]} {report.branch}\n"
+    return f"{look}Next: teamtree land {name}"

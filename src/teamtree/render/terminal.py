@@ -1,0 +1,31 @@
+"""Text for terminals. Whatever came from a user, a repository or a model passes through `plain`."""
+
+import re
+from collections.abc import Sequence
+
+# Control characters, direction overrides, and the surrogates of file names that are not UTF-8.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """`text` with every character that a terminal would obey spelled out. Newlines and tabs stay."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int = 0) -> str:
+    line = plain(" ".join(text.split()))
+    return f"{line[: most - 1]}…" if 0 < most < len(line) else line
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def columns(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
+    """Rows as aligned lines."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        indent + "  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w).rstrip()
+        for row in cells
+    ]

@@ -1,0 +1,56 @@
+"""What `land` does with a run's name, or with a branch."""
+
+from teamtree.errors import BadInput, did_you_mean
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+from teamtree.merge.land import Landing, land
+from teamtree.merge.model import CheckState
+from teamtree.runner import preflight, runs
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.runs import StoredRun
+from teamtree.team.tasks import Status
+
+
+def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None, sandboxed: bool) -> Landing:
+    """Land a run on the branch that it started from, or any other branch on the current one."""
+    known = runs.names(repo)
+    name = next((run for run in known if name == f"teamtree/{run}/team"), name)
+    if name is None or name in known:
+        return _land_run(runs.find(repo, name), squash, check)
+    if not refs.lookup(repo, name):
+        branches = [ref.removeprefix("refs/heads/") for ref in refs.under(repo, "refs/heads/")]
+        hint = did_you_mean(name, known + branches) or "`teamtree status` shows the latest run."
+        raise BadInput(f"There is no run or branch named {name}.", hint)
+    return land(repo, name, None, Grounds.of(repo, check=check, sandboxed=sandboxed).checker, squash=squash)
+
+
+def _land_run(run: StoredRun, squash: bool, check: str | None) -> Landing:
+    job, target = run.job, run.job.target or "HEAD"
+    if run.live:
+        return Landing(
+            False, target, reason=f"Run {run.name} is still running. Wait for it, or stop it first."
+        )
+    tip = refs.lookup(run.repo, run.ref)
+    if tip is None and job.landed:
+        return Landing(True, target, refs.lookup(run.repo, target), check=job.check, already=True)
+    if tip in (None, job.base):
+        return Landing(
+            False, target, reason=f"Run {run.name} has merged nothing, so there is nothing to land."
+        )
+    subjects = [
+        f"- {task.subject}" for task in run.team.tasks if task.status is Status.COMPLETED and task.commit
+    ]
+    headline = job.goal.strip().partition("\n")[0][:72]
+    landing = land(
+        run.repo,
+        run.branch,
+        job.target,
+        preflight.reopen(run, check).checker,
+        tested=job.commit if job.check is CheckState.PASSED and check is None else None,
+        squash=squash,
+        message="\n".join([headline, "", *subjects]),
+    )
+    if landing.landed:
+        with run.held():
+            run.set_job(landed=tip)
+    return landing

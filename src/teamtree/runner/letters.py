@@ -1,0 +1,139 @@
+"""What the runner writes to members."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+
+from teamtree.conflicts.model import FileClash
+from teamtree.merge.model import CheckState
+from teamtree.runner.runs import StoredRun
+from teamtree.team.members import Member, State
+from teamtree.team.tasks import Status, Task
+from teamtree.tools.teamwork import roster, task_line
+
+_LAYOUT_LINES = 200
+
+
+def listed(items: Sequence[str], most: int = 20) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def fenced(text: str, most: int = 12_000) -> str:
+    """Output or code, set apart, with its middle cut if it is long."""
+    text = text.strip("\n")
+    if len(text) > most:
+        text = f"{text[: most // 3]}\n[{len(text) - most} characters cut]\n{text[-2 * most // 3 :]}"
+    return f"<output>\n{text}\n</output>"
+
+
+def check_line(run: StoredRun) -> str:
+    job = run.job
+    if not job.check_command:
+        return "The project has no check, so nothing tests what is merged: writers must test their own work."
+    if job.check is CheckState.FAILED:
+        return (
+            f"The check is `{job.check_command}`, and it fails on the team branch. Until it first passes, "
+            "tasks merge unchecked. The run is finished only if it passes at the end."
+        )
+    return f"The check is `{job.check_command}`. It passes on the team branch."
+
+
+def lead_briefing(run: StoredRun, files: Sequence[str]) -> str:
+    return "\n\n".join(
+        [
+            f"{check_line(run)} The budget for the whole team is ${run.job.budget:.2f}.",
+            *([roster(run.team, "lead")] if run.team.teammates or run.store.fact("shared") else []),
+            f"The repository has {len(files)} files:\n{_layout(files)}",
+        ]
+    )
+
+
+def _layout(files: Sequence[str]) -> str:
+    """Every file if they are few; else folders with their sizes, as deep as will fit."""
+    best: list[str] = []
+    for depth in range(1, 12):
+        parts = (path.split("/") for path in files)
+        counts = Counter(posixpath.join(*part[:depth], *[""] * (len(part) > depth)) for part in parts)
+        if best and len(counts) > _LAYOUT_LINES:
+            break
+        best = [f"{name} ({count} files)" if name[-1] == "/" else name for name, count in counts.items()]
+    return "\n".join(best[:_LAYOUT_LINES] + ["..."] * (len(best) > _LAYOUT_LINES))
+
+
+def teammate_briefing(run: StoredRun, member: Member) -> str:
+    where = f" Your worktree is {member.worktree}; give paths from its root." if member.worktree else ""
+    return "\n\n".join(
+        [
+            f"You are {member.name}, a {member.kind}.{where}\n{check_line(run)}",
+            roster(run.team, member.name),
+            f"Your brief from the lead:\n{member.prompt}",
+        ]
+    )
+
+
+def task_start(run: StoredRun, task: Task) -> str:
+    parts = [f"Start {task}, created by {task.creator}.", task.description]
+    if task.paths:
+        parts.append(f"Its paths: {', '.join(task.paths)}")
+    if task.read_only:
+        parts.append("It is read-only: report in its summary.")
+    for earlier in (run.team.tasks[key] for key in task.blocked_by):
+        done = f"done by {earlier.owner}" if earlier.status is Status.COMPLETED else "deleted, so not done"
+        parts.append(f"It follows {earlier}, {done}. {earlier.summary}".strip())
+    if task.saved:
+        parts.append(
+            "Earlier work on this task is in your worktree, on top of the team branch. Diff shows it."
+        )
+    return "\n\n".join(filter(None, parts))
+
+
+def clash_lines(files: Sequence[FileClash], whose: str = "your") -> str:
+    """Each file, with the lines of side `a`."""
+    lines = []
+    for file in files[:20]:
+        spans = [
+            f"{first}-{last}" if last > first else str(first) for first, last in (h.a for h in file.hunks)
+        ]
+        lines.append(
+            f"- {file.path} ({file.kind})" + (f", {whose} lines {listed(spans, 8)}" if spans else "")
+        )
+    return "\n".join(lines + [f"- and {len(files) - 20} more files"] * (len(files) > 20))
+
+
+def quiet(run: StoredRun) -> str:
+    team = run.team
+    undone = [task for task in team.tasks if not task.closed]
+    parts = ["The team is quiet."]
+    if undone:
+        parts += [
+            "These tasks cannot proceed:",
+            *(f"{task_line(team, task)} {_stuck(run, task)}" for task in undone),
+        ]
+        parts.append("Get them moving, or end your turn with a summary, and the run ends as incomplete.")
+    else:
+        parts.append("Every task is done." if team.tasks else "No task was created.")
+        parts += [check_line(run)] * bool(team.tasks)
+        parts.append(
+            "Create tasks if the goal needs more. Otherwise end your turn with the summary for the user."
+        )
+    return "\n".join(part.rstrip() for part in parts)
+
+
+def _stuck(run: StoredRun, task: Task) -> str:
+    owner = run.team.members[task.owner] if task.owner else None
+    if task.status is Status.FAILED:
+        return "Reopen it, hand it on or delete it."
+    if owner and owner.state in (State.FAILED, State.HELD):
+        return f"{owner.name} is {owner.state}: {owner.detail}"
+    if owner and task.status is Status.IN_PROGRESS:
+        asked = f" It has asked for {', '.join(owner.requested)}." if owner.requested else ""
+        return f"{owner.name} stopped without completing it, even after a reminder.{asked}"
+    return ""
+
+
+def nudge(task: Task) -> str:
+    return (
+        f"You stopped with {task} still open. If it is done, call TaskUpdate with status completed. "
+        "Otherwise go on, ask the lead, or set it to failed and say why."
+    )

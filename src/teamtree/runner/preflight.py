@@ -1,0 +1,138 @@
+"""All that is checked before a run spends anything. A run that fails here leaves nothing behind."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamtree.engines import choice
+from teamtree.errors import BadInput
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+from teamtree.git.snapshot import status
+from teamtree.merge.model import CheckState
+from teamtree.runner import letters, runs
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.runs import Job, StoredRun
+from teamtree.team import mail, patterns
+from teamtree.team.members import LEAD, Member, MemberKind
+from teamtree.team.store import storable
+
+_CANNOT_START = (126, 127)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user gave. None leaves a value to teamtree.toml."""
+
+    goal: str
+    name: str | None = None
+    base: str = "HEAD"
+    check: str | None = None
+    budget: float | None = None
+    model: str | None = None
+    engine: str | None = None
+    red_base: bool = False
+    sandboxed: bool = True
+
+
+def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[StoredRun, Grounds]:
+    """Check everything, then store a new run. `say` is told what was found."""
+    if not options.goal.strip():
+        raise BadInput("The goal is empty.", 'Say what the team should do: `teamtree run "add CSV export"`.')
+    require_budget(options.budget)
+    base = refs.resolve(repo, options.base)
+    grounds = Grounds.of(repo, check=options.check, sandboxed=options.sandboxed)
+    settings = grounds.settings
+    shared = [patterns.normalise(pattern) for pattern in settings.shared]
+    runs.choose_name(repo, options.name, options.goal)
+    grounds.forest.verify_root()
+    choice.require(options.engine or settings.engine)
+
+    target, budget = refs.current_branch(repo), options.budget or settings.budget
+    say(f"Base: {base[:10]}" + (f" on {target}" if target and options.base == "HEAD" else ""))
+    if not repo.bare and (left_out := [path for _, path in status(repo)]):
+        say(f"Left out, as uncommitted: {letters.listed(left_out, 5)}")
+    say(f"Sandbox: {grounds.forest.sandbox.name}. Budget: ${budget:.2f}.")
+    try:
+        check = _try_base(grounds, base, options.red_base, say)
+    except BaseException:
+        grounds.forest.drain()
+        with suppress(OSError):
+            repo.state_dir.rmdir()
+        raise
+
+    run = runs.create(repo, runs.choose_name(repo, options.name, options.goal))
+    goal, model = storable(options.goal), options.model or settings.model
+    refs.move(repo, run.ref, base, expect="")
+    with run.store.transaction():
+        run.store.set_facts(shared=shared)
+        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, _lead_model(grounds, options)))
+        mail.post(run.store, mail.USER, LEAD, goal)
+    job = Job(
+        goal, str(repo.root), base, target, grounds.command, budget, model, options.sandboxed, base, check
+    )
+    run.begin(job)
+    return run, grounds
+
+
+def reopen(run: StoredRun, check: str | None = None) -> Grounds:
+    """The grounds of a stored run: its own check, and today's settings, which the user may have mended."""
+    job = run.job
+    checkout = Path(job.checkout)
+    repo = Repo.discover(checkout) if (checkout / ".git").exists() else run.repo
+    repo = repo if repo.common_dir == run.repo.common_dir else run.repo
+    return Grounds.of(repo, check=job.check_command if check is None else check, sandboxed=job.sandboxed)
+
+
+def before_resuming(run: StoredRun) -> Grounds:
+    grounds = reopen(run)
+    grounds.forest.verify_root()
+    choice.require("api")
+    return grounds
+
+
+def require_budget(budget: float | None) -> None:
+    if budget is not None and not 0 < budget < math.inf:
+        raise BadInput(
+            f"A budget of {budget} cannot be used.", "Give US dollars above 0, such as --budget 5."
+        )
+
+
+def _lead_model(grounds: Grounds, options: Options) -> str:
+    """A user who names one model, perhaps the only one their endpoint has, means it for the lead too."""
+    settings = grounds.settings
+    return (
+        settings.lead_model
+        if "lead_model" in settings.model_fields_set
+        else options.model or settings.lead_model
+    )
+
+
+def _try_base(grounds: Grounds, base: str, red_base: bool, say: Callable[[str], None]) -> CheckState:
+    if setup := grounds.settings.setup:
+        say(f"Setup: {setup}")
+        with grounds.forest.borrow(base):
+            pass
+    if not grounds.checker:
+        say("Check: none, so the result will be untested. Give one with --check.")
+        return CheckState.UNTESTED
+    say(f"Check: {grounds.command}")
+    outcome = grounds.checker.check(base)
+    if outcome.ok:
+        say(f"The check passes on the base ({outcome.seconds:.1f} s).")
+        return CheckState.PASSED
+    output = f"\n\n{outcome.output.strip()}\n\n" if outcome.output.strip() else ""
+    if outcome.code in _CANNOT_START:
+        hint = "Correct it with --check, or install what it needs with `setup` in teamtree.toml."
+        raise BadInput(f"The check `{grounds.command}` cannot start.{output}", hint)
+    if not red_base:
+        how = "times out" if outcome.timed_out else "fails"
+        raise BadInput(
+            f"The check `{grounds.command}` {how} on the base, {base[:10]}.{output}",
+            "It runs on committed files only: name ignored files that it needs in .worktreeinclude. "
+            "If making it pass is the goal, add --red-base.",
+        )
+    say("The check fails on the base. The run is finished only if its last commit passes.")
+    return CheckState.FAILED

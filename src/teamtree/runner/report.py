@@ -1,0 +1,132 @@
+"""A run's result, or its state so far, computed from the store and from git."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from teamtree.conflicts.model import Pair
+from teamtree.git import diffs, refs
+from teamtree.git.diffs import Change
+from teamtree.merge.model import CheckState
+from teamtree.runner.runs import Job, StoredRun
+from teamtree.team.budget import spend
+from teamtree.team.members import Member
+from teamtree.team.tasks import Task
+from teamtree.team.team import Rescue
+
+_TEST = re.compile(
+    r"(^|/)(tests?|__tests__|specs?|testdata|__snapshots__)/"
+    r"|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|pytest\.ini|tox\.ini)$"
+    r"|([._-](test|spec)|[a-z]Tests?)\.\w+$"
+)
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True)
+class MetPair:
+    pair: Pair
+    tasks: tuple[str, ...]
+    settled: bool
+
+
+@dataclass(frozen=True)
+class RunReport:
+    name: str
+    branch: str
+    outcome: Outcome
+    job: Job
+    commit: str
+    check: CheckState
+    members: tuple[Member, ...]
+    costs: dict[str, float]
+    unpriced: tuple[str, ...]
+    """Members on a model with no known price, whose cost is therefore not counted."""
+    tasks: tuple[Task, ...]
+    shared: tuple[str, ...]
+    conflicts: tuple[MetPair, ...]
+    changes: tuple[Change, ...]
+    rescues: tuple[Rescue, ...]
+
+    @property
+    def cost(self) -> float:
+        return sum(self.costs.values())
+
+    @property
+    def edited_tests(self) -> list[Change]:
+        """Changes to tests that the base already had: a writer can weaken the check."""
+        return [change for change in self.changes if change.status != "A" and _TEST.search(change.old_path)]
+
+    def to_json(self) -> dict[str, Any]:
+        member_keys = ("name", "kind", "state", "detail", "model", "owns", "worktree")
+        task_keys = ("id", "subject", "owner", "status", "blocked_by", "summary", "commit")
+        return {
+            "schema": 1,
+            "run": self.name,
+            "goal": self.job.goal,
+            "outcome": self.outcome,
+            "reason": self.job.why if self.outcome is Outcome.INCOMPLETE else None,
+            "base": self.job.base,
+            "branch": self.branch,
+            "commit": self.commit,
+            "check": self.check,
+            "check_command": self.job.check_command or None,
+            "summary": self.job.summary,
+            "cost_usd": round(self.cost, 6),
+            "budget_usd": self.job.budget,
+            "unpriced": self.unpriced,
+            "members": [
+                {key: getattr(member, key) for key in member_keys}
+                | {"cost_usd": round(self.costs.get(member.name, 0.0), 6)}
+                for member in self.members
+            ],
+            "shared": self.shared,
+            "tasks": [{key: getattr(task, key) for key in task_keys} for task in self.tasks],
+            "conflicts": [
+                met.pair.to_json() | {"tasks": met.tasks, "settled": met.settled} for met in self.conflicts
+            ],
+            "files": [vars(change) for change in self.changes],
+            "edited_tests": [change.old_path for change in self.edited_tests],
+            "rescued": [{"ref": each.ref, "member": each.member, "why": each.why} for each in self.rescues],
+        }
+
+
+def report(run: StoredRun) -> RunReport:
+    live = run.live
+    run.refresh()
+    with run.store.reading():
+        team, job, spent = run.team, run.job, spend(run.store)
+        members, tasks, shared = tuple(team.members), tuple(team.tasks), tuple(run.store.fact("shared", []))
+        rescues = tuple(rescue for rescue in team.rescues if not rescue.dropped)
+        conflicts = tuple(
+            MetPair(
+                Pair.from_json(met.pair),
+                met.tasks,
+                met.settled or all(team.tasks[key].closed for key in met.tasks),
+            )
+            for met in team.conflicts
+        )
+    # A commit that the user has added to the branch since is not one that was checked.
+    commit = job.commit if live else refs.lookup(run.repo, run.ref) or job.commit
+    gone = job.cleaned and not refs.lookup(run.repo, commit)
+    return RunReport(
+        name=run.name,
+        branch=run.branch,
+        outcome=Outcome.RUNNING if live else Outcome.FINISHED if job.finished else Outcome.INCOMPLETE,
+        job=job,
+        commit=commit,
+        check=job.check if commit == job.commit else CheckState.UNTESTED,
+        members=members,
+        costs={name: each.usd for name, each in spent.items()},
+        unpriced=tuple(name for name, each in spent.items() if not each.priced),
+        tasks=tasks,
+        shared=shared,
+        conflicts=conflicts,
+        changes=() if gone or commit == job.base else tuple(diffs.changes(run.repo, job.base, commit)),
+        rescues=rescues,
+    )

@@ -1,0 +1,154 @@
+"""Stored runs: where they are, what each was asked to do, and whether a runner holds it."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from teamtree.errors import BadInput, did_you_mean
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+from teamtree.merge.model import CheckState
+from teamtree.team.records import Records
+from teamtree.team.store import Store
+from teamtree.team.team import Team
+
+_NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a run was asked to do, and how far it has come."""
+
+    goal: str
+    checkout: str
+    base: str
+    target: str | None
+    """The branch that the user was on, which `land` moves."""
+    check_command: str
+    budget: float
+    model: str
+    sandboxed: bool
+
+    commit: str
+    """The team branch, as the runner last left it."""
+    check: CheckState = CheckState.UNTESTED
+    """What is known about `commit`."""
+    told_quiet: bool = False
+    finished: bool = False
+    why: str = ""
+    """Why it stopped short."""
+    summary: str = ""
+    landed: str | None = None
+    cleaned: bool = False
+
+
+class StoredRun:
+    """An open run. Any process may read it; only the one that holds its lock may change more than mail."""
+
+    def __init__(self, repo: Repo, name: str) -> None:
+        self.repo, self.name = repo, name
+        self.branch = f"teamtree/{name}/team"
+        self.ref = f"refs/heads/{self.branch}"
+        self.folder = _home(repo) / name
+        self.store = Store(self.folder / "state.db")
+        self.team = Team(self.store)
+        self._jobs = Records(self.store, "job", Job)
+        self._lock = FileLock(self.folder / "runner.lock", poll_interval=0.005)
+
+    @property
+    def job(self) -> Job:
+        return self._jobs["job"]
+
+    def set_job(self, **changes: Any) -> Job:
+        return self._jobs.update("job", **changes)
+
+    def begin(self, job: Job) -> None:
+        """Store the job. Only from here on can the run be found."""
+        self._jobs.put("job", job)
+        (self.folder / "started").write_text(str(time.time_ns()))
+
+    def refresh(self) -> None:
+        self.store.cache.clear()
+
+    @property
+    def live(self) -> bool:
+        try:
+            # Others who only ask hold the lock for a moment too.
+            with FileLock(self._lock.lock_file, poll_interval=0.002).acquire(timeout=0.01):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Be the run's one runner."""
+        try:
+            self._lock.acquire(timeout=0.5)
+        except Timeout:
+            raise BadInput(
+                f"Run {self.name} is still running.",
+                f"Wait for it, or end it with `teamtree stop {self.name}`.",
+            ) from None
+        try:
+            self.refresh()
+            yield
+        finally:
+            self._lock.release()
+
+
+def _home(repo: Repo) -> Path:
+    return repo.state_dir / "runs"
+
+
+def names(repo: Repo) -> list[str]:
+    """The repository's runs, oldest first."""
+    return [path.parent.name for path in sorted(_home(repo).glob("*/started"), key=Path.read_text)]
+
+
+def find(repo: Repo, name: str | None = None) -> StoredRun:
+    """The named run, or the latest."""
+    if not (known := names(repo)):
+        raise BadInput("This repository has no runs yet.", 'Start one with `teamtree run "your goal"`.')
+    if name is not None and name not in known:
+        hint = f"{did_you_mean(name, known)} The latest runs are: {', '.join(known[-10:])}."
+        raise BadInput(f"There is no run named {name}.", hint.strip())
+    return StoredRun(repo, name or known[-1])
+
+
+def choose_name(repo: Repo, wanted: str | None, goal: str) -> str:
+    """`wanted` if it is usable and free; without one, a free name made from the goal."""
+    branches = [ref.removeprefix("refs/heads/").lower() for ref in refs.under(repo, "refs/heads/teamtree")]
+    if "teamtree" in branches:
+        hint = "Rename it: `git branch -m teamtree teamtree-work`."
+        raise BadInput("A branch named teamtree leaves no room for branches under teamtree/.", hint)
+    taken = {branch.split("/")[1] for branch in branches}
+    if wanted is None:
+        taken |= {path.name.lower() for path in _home(repo).glob("*")}
+        stem = "-".join(re.findall(r"[a-z0-9]+", goal.lower())[:4])[:32].strip("-") or "run"
+        numbered = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
+        return next(name for name in numbered if name not in taken)
+    if not _NAME.fullmatch(wanted):
+        raise BadInput(f"{wanted!r} cannot be a run's name.", "Use up to 60 letters, digits, dots, - and _.")
+    if wanted.lower() in taken or (wanted in names(repo) and not StoredRun(repo, wanted).job.cleaned):
+        hint = f"Go on with it with `teamtree resume {wanted}`, or choose another --name."
+        raise BadInput(f"The name {wanted} is in use.", hint)
+    return wanted
+
+
+def create(repo: Repo, name: str) -> StoredRun:
+    """An empty run. It takes the place of a cleaned one of the same name."""
+    folder = _home(repo) / name
+    if name in names(repo) and StoredRun(repo, name).job.cleaned:
+        shutil.rmtree(folder)
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        raise BadInput(f"The name {name} is in use.", "Choose another --name.") from None
+    return StoredRun(repo, name)

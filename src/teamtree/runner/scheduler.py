@@ -1,0 +1,238 @@
+"""Decide who acts next. Each step looks at the stored state alone, so a resumed run needs no other path."""
+
+import asyncio
+from collections.abc import Collection, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from teamtree.engines.base import Reason, TurnEnd
+from teamtree.errors import TeamtreeError
+from teamtree.runner import chatter, letters
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.runs import StoredRun
+from teamtree.runner.submissions import Submissions
+from teamtree.runner.turns import Turns
+from teamtree.runner.workshop import Workshop
+from teamtree.team import board, mail
+from teamtree.team.members import LEAD, Member, State
+from teamtree.team.tasks import Status, blockers
+
+_POLL_SECONDS = 0.05  # For mail and requests from other processes. Members wake each other at once.
+_QUEUE = "(merge queue)"
+
+
+class Halt(TeamtreeError):
+    """The run must stop short, for the reason given."""
+
+
+class Scheduler:
+    def __init__(self, run: StoredRun, grounds: Grounds) -> None:
+        self._run, self._team, self._grounds = run, run.team, grounds
+        self._poked = asyncio.Event()
+        self.workshop = Workshop(run, grounds.forest)
+        self._submissions = Submissions(run, grounds, self.workshop)
+        self._turns = Turns(run, grounds, self.workshop, self._poked.set)
+        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._benched: set[str] = set()
+        """Members that cannot act again until the run is resumed."""
+        self._over_budget = ""
+        self._halt = ""
+        self._seen_version = 0
+
+    def halt(self, why: str) -> None:
+        self._halt = self._halt or why
+        self._grounds.halt.set()
+        self._poked.set()
+
+    async def play(self) -> None:
+        """Run the team until the lead ends the run. Raises Halt if it stops short. Nothing outlives it."""
+        try:
+            await asyncio.gather(self.workshop.open_trees(), self._turns.open(), self._submissions.catch_up())
+            while self._step():
+                await self._next_change()
+            await self._submissions.catch_up()
+        finally:
+            self._grounds.halt.set()
+            for name, job in self._jobs.items():
+                if name != _QUEUE:  # It stops with its check, or else finishes recording its merge.
+                    job.cancel()
+            await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+            await self._turns.close()
+
+    async def _next_change(self) -> None:
+        while not self._poked.is_set() and self._run.store.outside_version() == self._seen_version:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._poked.wait()
+        self._poked.clear()
+
+    def _step(self) -> bool:
+        """Start all that can start. Returns False when the run is over."""
+        self._seen_version = self._run.store.outside_version()
+        self._obey_requests()
+        if self._halt:
+            raise Halt(self._halt)
+        for name, job in list(self._jobs.items()):
+            if job.done() and not self._jobs.pop(name).cancelled():
+                job.result()
+        if LEAD in self._turns.replying:
+            return True
+        self._deal()
+        self._wake()
+        submitted = [t for t in self._team.tasks if t.status is Status.MERGING and t.owner not in self._jobs]
+        if submitted and _QUEUE not in self._jobs:
+            self._start(_QUEUE, self._submissions.merge(submitted))
+        return bool(self._jobs) or self._when_quiet()
+
+    def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        self._jobs[name] = asyncio.create_task(work)
+        self._jobs[name].add_done_callback(lambda _: self._poked.set())
+
+    def _obey_requests(self) -> None:
+        db = self._run.store.db
+        for number, name in db.execute("SELECT id, member FROM requests").fetchall():
+            db.execute("DELETE FROM requests WHERE id = ?", (number,))
+            if name is None:
+                self.halt("The user stopped it.")
+            elif self._team.members[name].state is not State.STOPPED:
+                self._team.retire(name, "the user stopped it")
+                if name in self._jobs:
+                    self._jobs[name].cancel()
+
+    def _unoccupied(self) -> list[Member]:
+        """Members with no job running and no work in the queue."""
+        merging = {task.owner for task in self._team.tasks if task.status is Status.MERGING}
+        away = merging | self._jobs.keys() | self._benched
+        return [member for member in self._team.members if member.name not in away]
+
+    def _deal(self) -> None:
+        team = self._team
+        busy = {task.owner for task in team.tasks if task.open} | {LEAD}
+        free = {m.name for m in self._unoccupied() if m.name not in busy and m.state is not State.STOPPED}
+        tasks = [task for task in board.ready(team) if task.id not in self._turns.touched] if free else []
+        for name, task in board.deal(team, tasks, free).items():
+            team.set_task(task.id, owner=name, status=Status.IN_PROGRESS)
+
+    def _wake(self) -> None:
+        waking = mail.waking(self._run.store)
+        for member in self._unoccupied():
+            senders = waking.get(member.name, set()) - self._turns.replying.keys()
+            if self._is_due(member, senders) or (member.name != LEAD and self.workshop.untidy(member)):
+                self._start(member.name, self._attend(member.name))
+            elif member.state in (State.IDLE, State.WAITING, State.WORKING):
+                self._team.set_state(member.name, *self._resting(member))
+
+    def _is_due(self, member: Member, senders: Collection[str]) -> bool:
+        """Whether the member should take a turn, given who has sent it mail."""
+        if member.state is State.STOPPED:
+            return False
+        if member.state is State.FAILED:
+            return bool({LEAD, mail.USER, mail.RUNNER if member.name != LEAD else ""} & set(senders))
+        if mail.USER in senders:
+            self._turns.chatter.forgive(member.name)
+        if senders and self._turns.chatter.spent(member.name):
+            self._hold(member)
+            return False
+        return member.in_turn or bool(senders)
+
+    def _hold(self, member: Member) -> None:
+        why = f"{chatter.LIMIT} rounds of mail went by with no task or file changed"
+        if member.name == LEAD:
+            self.halt(f"The lead only sent mail: {why}.")
+        elif member.state is not State.HELD:
+            self._team.set_state(member.name, State.HELD, why)
+            self._team.tell(LEAD, f"{member.name} is held: {why}. It goes on when a task changes.")
+
+    def _resting(self, member: Member) -> tuple[State, str]:
+        """What a member that is not in a turn waits for."""
+        team = self._team
+        if member.name == LEAD:
+            return State.WAITING, "for the team"
+        if task := team.open_task(member.name):
+            return (State.WAITING, "for an answer") if member.asked else (State.IDLE, f"with {task} open")
+        for task in team.tasks:
+            if (
+                task.owner == member.name
+                and task.status is Status.PENDING
+                and (waits := blockers(team.tasks, task))
+            ):
+                return State.WAITING, f"for task {', '.join(other.id for other in waits)}"
+        return State.IDLE, ""
+
+    async def _attend(self, name: str) -> None:
+        team, member = self._team, self._team.members[name]
+        if name != LEAD:
+            if (task := team.open_task(name)) and member.holds != task.id:
+                team.set_state(name, State.WORKING, f"getting ready for {task}")
+            try:
+                await self.workshop.prepare(name)
+            except (TeamtreeError, OSError) as error:
+                self._benched.add(name)
+                self._failed(
+                    name, f"Its worktree cannot be used: {error}", "Hand its tasks to another writer."
+                )
+                return
+        if not self._is_due(team.members[name], mail.waking(self._run.store).get(name, ())):
+            return
+        if name != LEAD and self._run.job.told_quiet:
+            self._run.set_job(told_quiet=False)
+        self._turns.chatter.woke(name)
+        team.set_state(name, State.WORKING, "thinking")
+        end = await self._turns.take(name)
+        with self._run.store.transaction():
+            self._after_turn(name, end)
+
+    def _after_turn(self, name: str, end: TurnEnd) -> None:
+        team = self._team
+        if team.members[name].state is State.STOPPED:
+            return
+        if end.reason is Reason.FATAL:
+            self.halt(end.text)
+        elif end.reason is Reason.BUDGET:
+            self._benched.add(name)
+            self._over_budget = end.text
+            team.set_state(name, State.WAITING, "for more budget")
+        elif end.reason is Reason.FAILED:
+            self._failed(name, end.text, "Mail it to make it try again, or hand its task on.")
+        else:
+            member, task = team.members.update(name, in_turn=False), team.open_task(name)
+            said = end.text.strip() if end.reason is Reason.SAID else ""
+            if name == LEAD and self._run.job.told_quiet:
+                self._run.set_job(summary=said or self._run.job.summary)
+            elif said and name != LEAD:
+                mail.post(team.store, name, LEAD, said, wakes=False)
+            if task and task.status is Status.MERGING:
+                team.set_state(name, State.WAITING, f"for the merge queue, with {task}")
+            elif not member.asked and name not in mail.waking(team.store):
+                self._nudge(name)
+
+    def _failed(self, name: str, cause: str, advice: str) -> None:
+        self._team.set_state(name, State.FAILED, cause)
+        if name != LEAD:
+            self._team.tell(LEAD, f"{name} has failed. {cause}\nIts work is kept. {advice}")
+
+    def _nudge(self, name: str) -> bool:
+        task, member = self._team.open_task(name), self._team.members[name]
+        if not task or task.nudged or member.holds != task.id or member.state in (State.FAILED, State.HELD):
+            return False
+        with self._run.store.transaction():
+            self._team.set_task(task.id, nudged=True)
+            self._team.tell(name, letters.nudge(task))
+        return True
+
+    def _when_quiet(self) -> bool:
+        """Nobody is acting. Returns whether there is still something to try."""
+        lead = self._team.members[LEAD]
+        if self._over_budget:
+            raise Halt(self._over_budget)
+        if lead.state is State.FAILED:
+            raise Halt(f"The lead failed. {lead.detail}")
+        # Whoever still waits for an answer will not get one.
+        if not sum(self._nudge(member.name) for member in self._team.teammates):
+            if self._run.job.told_quiet:
+                return False
+            with self._run.store.transaction():
+                self._run.set_job(told_quiet=True)
+                self._team.tell(LEAD, letters.quiet(self._run))
+        self._poked.set()
+        return True

@@ -1,0 +1,94 @@
+"""Drive a run from its start or a resume to its end, and save its work however it ends."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from teamtree.errors import Stopped, TeamtreeError
+from teamtree.git import refs
+from teamtree.merge.model import CheckState
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.runs import StoredRun
+from teamtree.runner.scheduler import Scheduler
+from teamtree.team import mail
+from teamtree.team.members import State
+from teamtree.team.store import Event, Kind
+from teamtree.team.tasks import Status
+from teamtree.team.team import MAX_TEAMMATES
+
+INTERRUPTED = "It was interrupted."
+
+
+def has_more(run: StoredRun) -> bool:
+    """Whether `resume` has anything to do."""
+    return not run.job.finished or any(mail.USER in senders for senders in mail.waking(run.store).values())
+
+
+def drive(
+    run: StoredRun, grounds: Grounds, on_event: Callable[[Event], None], budget: float | None = None
+) -> None:
+    """Play the run to its end. The result is in its store."""
+    with run.held():
+        run.store.on_event = on_event
+        with run.store.transaction():
+            run.store.db.execute("DELETE FROM requests")
+            # A run that was cut off after the lead was told the team is quiet has no need to say so twice.
+            told = run.job.told_quiet and not run.job.summary
+            run.set_job(budget=budget or run.job.budget, told_quiet=told, finished=False, cleaned=False)
+            run.set_job(why="Its runner was killed.", summary="")
+            for member in run.team.members:
+                if member.state is not State.STOPPED:
+                    run.team.set_state(member.name, State.IDLE)
+            run.store.log(Kind.RUN, None, f"{run.name} is running on {run.branch}")
+        asyncio.run(_play(run, grounds))
+
+
+async def _play(run: StoredRun, grounds: Grounds) -> None:
+    loop = asyncio.get_running_loop()
+    # A command holds a thread while it runs, and every member may be running one.
+    loop.set_default_executor(ThreadPoolExecutor(2 * MAX_TEAMMATES + 8))
+    scheduler = Scheduler(run, grounds)
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, scheduler.halt, INTERRUPTED)
+    why = "It met an unexpected error."
+    try:
+        await scheduler.play()
+        why = ""
+    except Stopped:
+        why = INTERRUPTED
+    except (TeamtreeError, OSError) as error:
+        why = str(error)
+    finally:
+        try:
+            await scheduler.workshop.save_all()
+        except (TeamtreeError, OSError) as error:
+            why = f"{why} Its work is in the worktrees, but could not be copied: {error}".strip()
+        _conclude(run, why or _shortfall(run))
+
+
+def _shortfall(run: StoredRun) -> str:
+    """Why a run that the lead has ended is not finished, from its state alone."""
+    if undone := [task.id for task in run.team.tasks if not task.closed]:
+        return f"Not done: task {', '.join(undone)}."
+    if run.job.check is CheckState.FAILED:
+        return "The check fails on the team branch."
+    return ""
+
+
+def _conclude(run: StoredRun, why: str) -> None:
+    team = run.team
+    for rescue in team.rescues:
+        if rescue.task and not rescue.dropped and team.tasks[rescue.task].status is Status.COMPLETED:
+            refs.delete(run.repo, rescue.ref)
+            team.rescues.update(rescue.ref, dropped=True)
+    with run.store.transaction():
+        run.set_job(finished=not why, why=why)
+        for member in team.members:
+            if member.state in (State.WORKING, State.WAITING, State.BACKOFF):
+                team.set_state(member.name, State.IDLE)
+        run.store.log(
+            Kind.RUN, None, f"{run.name} is incomplete. {why}" if why else f"{run.name} is finished"
+        )

@@ -1,0 +1,87 @@
+"""A teammate's shell for one turn: its own worktree for a writer, a borrowed tree for a reviewer."""
+
+import asyncio
+from contextlib import ExitStack
+
+from teamtree.runner import letters
+from teamtree.runner.runs import StoredRun
+from teamtree.runner.workshop import Workshop
+from teamtree.shell.command import Outcome
+from teamtree.team.store import Kind
+from teamtree.tools.blocking import blocking
+from teamtree.tools.desk import write_bar
+from teamtree.tools.spec import ToolResult
+from teamtree.trees.forest import Forest
+from teamtree.trees.tree import Tree
+
+
+def _result(outcome: Outcome, timeout: float, notes: list[str]) -> ToolResult:
+    if outcome.timed_out:
+        notes = [f"Timed out after {timeout:g} s, and was killed. Raise timeout if it needs longer.", *notes]
+    elif outcome.code:
+        notes = [f"Exit code {outcome.code}.", *notes]
+    text = "\n".join(filter(None, [outcome.output.rstrip(), *(f"[{note}]" for note in notes)]))
+    return ToolResult(text or "[No output. Exit code 0.]", is_error=not outcome.ok)
+
+
+class WriterShell:
+    def __init__(self, run: StoredRun, workshop: Workshop, name: str) -> None:
+        self._team, self._workshop, self._name = run.team, workshop, name
+        self._seen: str | None = None
+        self._warned: set[str] = set()
+
+    async def run(self, command: str, timeout: float) -> ToolResult:
+        tree, bar = self._workshop.trees[self._name], write_bar(self._team, self._name)
+        outcome = await blocking(
+            lambda stop: tree.run(command, timeout=timeout, stop=stop, readonly=bool(bar))
+        )
+        if bar:
+            return _result(outcome, timeout, [] if outcome.ok else [f"Your worktree is read-only. {bar}"])
+        return _result(outcome, timeout, await self._look_back())
+
+    async def _look_back(self) -> list[str]:
+        """Notice what the command changed, and warn of changes to other writers' files."""
+        team, taken = self._team, await self._workshop.trespasses(self._name)
+        team.progress += self._seen not in (None, taken.tree)
+        fresh = [path for path in taken.left_out if path not in self._warned]
+        self._seen, self._warned = taken.tree, set(taken.left_out)
+        if not fresh:
+            return []
+        owners = {path: team.ownership.barred_by(self._name, path) for path in fresh}
+        paths = letters.listed(
+            [f"{path} (owned by {owner})" if owner else path for path, owner in owners.items()]
+        )
+        team.store.log(Kind.WARNING, self._name, f"a command changed {paths}")
+        return [
+            f"Warning: this changed {paths}. That will be left out of your submission. Undo it with "
+            "`git restore`, and mail the owner or use RequestFiles if it is needed."
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+class BorrowedShell:
+    def __init__(self, run: StoredRun, forest: Forest) -> None:
+        self._run, self._forest = run, forest
+        self._loan = ExitStack()
+        self._tree: Tree | None = None
+        self._commit: str | None = None
+
+    async def run(self, command: str, timeout: float) -> ToolResult:
+        commit, notes = self._run.job.commit, []
+        if self._tree is None or commit != self._commit:
+            notes += ["The team branch has moved, so this ran in a fresh copy."] * bool(self._tree)
+            await self.close()
+            self._tree = await blocking(
+                lambda stop: self._loan.enter_context(self._forest.borrow(commit, stop))
+            )
+            self._commit = commit
+        tree = self._tree
+        return _result(
+            await blocking(lambda stop: tree.run(command, timeout=timeout, stop=stop)), timeout, notes
+        )
+
+    async def close(self) -> None:
+        self._tree = None
+        await asyncio.to_thread(self._loan.close)

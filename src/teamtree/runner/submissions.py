@@ -1,0 +1,165 @@
+"""Take submitted tasks through the merge queue: onto the team branch, or back to their writers."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from teamtree.errors import BadInput
+from teamtree.git import refs
+from teamtree.git.worktrees import worktrees
+from teamtree.merge.model import Candidate, CheckState, Left, QueueResult, Reason
+from teamtree.merge.queue import merge_candidates
+from teamtree.runner import clashes, letters, work
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.runs import StoredRun
+from teamtree.runner.workshop import Workshop
+from teamtree.team import board
+from teamtree.team.members import LEAD, State
+from teamtree.team.store import Kind
+from teamtree.team.tasks import Status, Task
+
+MAX_REFUSALS = 3
+
+
+class Submissions:
+    def __init__(self, run: StoredRun, grounds: Grounds, workshop: Workshop) -> None:
+        self._run, self._team, self._grounds, self._workshop = run, run.team, grounds, workshop
+
+    async def catch_up(self) -> None:
+        """Agree with the team branch: finish a merge that a crash cut short, and accept a user's commits."""
+        run = self._run
+        tip = await asyncio.to_thread(refs.lookup, run.repo, run.ref)
+        if tip is None:
+            await asyncio.to_thread(refs.move, run.repo, run.ref, tip := run.job.commit, expect="")
+        intent = run.store.fact("intent")
+        if intent and await asyncio.to_thread(refs.is_ancestor, run.repo, intent["commit"], tip):
+            self._merged(intent)
+        if tip != run.job.commit:
+            run.set_job(commit=tip, check=CheckState.UNTESTED)
+        if run.job.check is CheckState.UNTESTED and (checker := self._grounds.checker):
+            outcome = await asyncio.to_thread(checker.check, tip)
+            run.set_job(check=CheckState.PASSED if outcome.ok else CheckState.FAILED)
+
+    async def merge(self, tasks: Sequence[Task]) -> None:
+        """One batch. Nothing is recorded as merged or refused until the branch has moved."""
+        run, checker = self._run, self._grounds.checker
+        await self.catch_up()
+        waiting = [each for each in await asyncio.gather(*map(self._candidate, tasks)) if each]
+        if not waiting:
+            return
+        job, earlier = run.job, clashes.merged_tasks(self._team)
+        red = job.check is CheckState.FAILED
+        result = await asyncio.to_thread(
+            merge_candidates, run.repo, job.commit, waiting, checker, earlier=earlier, red_base=red
+        )
+        for note in result.notes:
+            run.store.log(Kind.WARNING, None, note)
+        await self._advance(result)
+        for left in result.left:
+            await self._send_back(left, dict(result.commits))
+
+    async def _candidate(self, task: Task) -> Candidate | None:
+        name = task.owner or LEAD
+        taken = await self._workshop.put_away(name) if self._team.members[name].holds else None
+        task = self._team.tasks[task.id]
+        if taken and taken.nested:
+            await self._refuse(
+                task,
+                f"{letters.listed(taken.nested)} is a git repository, so its files would be left out.",
+                ["Delete its .git folder to submit the files, or delete the whole folder."],
+            )
+        elif not task.saved:
+            with self._run.store.transaction():
+                self._complete(task, None)
+        elif found := await asyncio.to_thread(work.markers, self._run.repo, task.saved, task.marked):
+            await self._refuse(
+                task, f"It still has conflict markers, at {letters.listed(found)}.", ["Settle them."]
+            )
+        else:
+            body = f"{task.summary.strip()}\n\n" * bool(task.summary.strip())
+            trailers = f"Teamtree-Run: {self._run.name}\nTeamtree-Task: {task.id}\nTeamtree-Writer: {name}"
+            return Candidate(clashes.label(task), task.saved, f"{task.subject}\n\n{body}{trailers}")
+        return None
+
+    async def _advance(self, result: QueueResult) -> None:
+        run, tip = self._run, self._run.job.commit
+        commits: dict[str, str | None] = {}
+        for name, commit in result.commits.items():
+            commits[name] = None if commit in (tip, *commits.values()) else commit
+        intent = {"commit": result.commit, "check": result.check, "tasks": commits}
+        if result.commit == tip and result.check is CheckState.UNTESTED:
+            intent["check"] = run.job.check
+        run.store.set_facts(intent=intent)
+        if result.commit != tip:
+            await asyncio.to_thread(self._move, result.commit, tip)
+        self._merged(intent)
+
+    def _move(self, commit: str, tip: str) -> None:
+        run = self._run
+        if used := next((tree for tree in worktrees(run.repo) if tree.branch == run.branch), None):
+            raise BadInput(
+                f"{run.branch} is checked out in {used.path}, and moving it would disturb that checkout.",
+                f"Run `git switch --detach` there, then `teamtree resume {run.name}`.",
+            )
+        refs.move(run.repo, run.ref, commit, expect=tip)
+
+    def _merged(self, intent: dict[str, Any]) -> None:
+        with self._run.store.transaction():
+            self._run.store.set_facts(intent=None)
+            self._run.set_job(commit=intent["commit"], check=CheckState(intent["check"]))
+            for name, commit in intent["tasks"].items():
+                self._complete(clashes.labelled(self._team, name), commit)
+
+    def _complete(self, task: Task, commit: str | None) -> None:
+        team, name = self._team, task.owner or LEAD
+        how = f", merged as {commit[:10]}" if commit else ", which changed no file"
+        team.set_task(task.id, status=Status.COMPLETED, commit=commit, merged_at=time.time(), saved=None)
+        team.store.log(Kind.MERGE, name, f"{task}{how}", task=task.id, commit=commit)
+        board.report_done(team, task, how)
+        self._release(name)
+
+    def _release(self, name: str) -> None:
+        if self._team.members[name].state is not State.STOPPED:
+            self._team.set_state(name, State.IDLE)
+
+    async def _send_back(self, left: Left, commits: dict[str, str]) -> None:
+        run, task = self._run, clashes.labelled(self._team, left.name)
+        others = " and ".join(left.partners) or "the team branch"
+        clashes.record_left(run, task, left)
+        if left.reason is Reason.CONFLICT:  # Loading the work again explains the conflict in full.
+            where = letters.listed([file.path for file in left.files])
+            await self._refuse(task, f"It conflicts with {others} in {where}.", [])
+            return
+        cause = {
+            Reason.FAILS: "It fails the check.",
+            Reason.BREAKS: f"It passes the check alone, but fails it together with {others}.",
+        }.get(left.reason, "")
+        details = [f"`{run.job.check_command}` printed:\n{letters.fenced(left.output)}"] * bool(left.output)
+        details += await clashes.about_partners(run, left, commits)
+        details.append("Your worktree now holds your work on top of the team branch. Repair it there.")
+        await self._refuse(task, f"{cause} {left.note}".strip(), details)
+        for partner in (clashes.labelled(self._team, each) for each in left.partners):
+            if partner.owner and partner.owner != task.owner:
+                text = f"Your {partner} and {task.owner}'s {task} fail the check together."
+                self._team.tell(
+                    partner.owner, f"{text} {task.owner} is repairing it, and may mail you.", wakes=False
+                )
+
+    async def _refuse(self, task: Task, cause: str, details: Sequence[str]) -> None:
+        team, name, count = self._team, task.owner or LEAD, task.refusals + 1
+        gone = team.members[name].state is State.STOPPED
+        with self._run.store.transaction():
+            team.store.log(Kind.MERGE, name, f"{task} was refused. {cause}", task=task.id)
+            self._release(name)
+            if count < MAX_REFUSALS and not gone:
+                team.set_task(task.id, status=Status.IN_PROGRESS, refusals=count, nudged=False)
+                head = f"Your submission of {task} was refused ({count} of {MAX_REFUSALS}). {cause}"
+                team.tell(name, "\n\n".join([head, *details]))
+                return
+            task = team.set_task(task.id, status=Status.FAILED, refusals=count, owner=None if gone else name)
+            head = f"{name}'s {task} has failed. Its last submission was refused: {cause}"
+            advice = "Its work is saved. Mail advice and reopen it (pending), hand it on, or delete it."
+            team.tell(LEAD, "\n\n".join([head, *details[:1], advice]))
+            team.tell(name, f"{head} The lead decides what happens next.", wakes=False)
+        await self._workshop.rescue_task(task, name)

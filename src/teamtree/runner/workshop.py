@@ -1,0 +1,173 @@
+"""Keep each teammate's place in step with its task.
+
+A task's work is either in the worktree of the member that `holds` it, or in its `saved` commit. Submitting,
+parking, handing on and stopping all put the work away; starting and being refused load it again, on top of
+the team branch. Each step can be repeated after a crash.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+
+from teamtree.git.commits import tree_of
+from teamtree.runner import clashes, letters, work
+from teamtree.runner.runs import StoredRun
+from teamtree.team.members import LEAD, Member
+from teamtree.team.ownership import Ownership
+from teamtree.team.store import Kind
+from teamtree.team.tasks import Status, Task
+from teamtree.team.team import Rescue
+from teamtree.tools.blocking import blocking
+from teamtree.trees.forest import Forest
+from teamtree.trees.tree import SetupFailed, Tree
+
+
+class Workshop:
+    def __init__(self, run: StoredRun, forest: Forest) -> None:
+        self._run, self._team, self._forest = run, run.team, forest
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.trees: dict[str, Tree] = {}
+
+    async def open_trees(self) -> None:
+        """Find the worktrees of a stored run. Where one is gone, its task goes on from what was saved."""
+        for member in self._team.teammates:
+            if member.worktree:
+                if tree := await asyncio.to_thread(self._forest.open, self._run.name, member.name):
+                    self.trees[member.name] = tree
+                else:
+                    self._team.members.update(
+                        member.name, worktree=None, synced=None, holds=None, captured=None
+                    )
+
+    def untidy(self, member: Member) -> bool:
+        """Whether `prepare` has work to do even if the member takes no turn."""
+        task = self._team.open_task(member.name)
+        return member.holds != (task and task.id) or bool(member.captured)
+
+    async def prepare(self, name: str, *, by_mail: bool = True) -> str:
+        """Make the member's place right for its open task, or for having none. Returns what it is told."""
+        async with self._locks[name]:
+            task, member = self._team.open_task(name), self._team.members[name]
+            if task and member.holds == task.id:
+                return ""
+            if member.holds:
+                await self._put_away(name)
+                await self.rescue_task(self._team.tasks[member.holds], name)
+            news = [letters.task_start(self._run, task)] if task and not task.refusals else []
+            if member.is_writer:
+                news += await self._load(name, task)
+            with self._run.store.transaction():
+                self._team.members.update(name, holds=task and task.id, captured=None)
+                # The task may have been taken away meanwhile.
+                if news and by_mail and task and (now := self._team.open_task(name)) and now.id == task.id:
+                    self._team.tell(name, "\n\n".join(news))
+            return "\n\n".join(news)
+
+    async def put_away(self, name: str) -> work.Capture | None:
+        async with self._locks[name]:
+            return await self._put_away(name)
+
+    async def trespasses(self, name: str) -> work.Capture:
+        return await self._capture(name, self._team.ownership)
+
+    async def note_lawful(self, before: Ownership) -> None:
+        """The map has changed: remember what each writer had changed by right until now."""
+
+        async def note(name: str) -> None:
+            async with self._locks[name]:
+                if self._team.members[name].holds:
+                    self._team.members.update(name, lawful=(await self._capture(name, before)).lawful)
+
+        await asyncio.gather(*map(note, self.trees))
+
+    async def save_all(self) -> None:
+        """Put a copy of all unmerged work under refs. The worktrees stay as they are."""
+        for name in self.trees:
+            if self._team.members[name].holds:
+                await self._put_away(name, release=False)
+            else:
+                await self._rescue_strays(name)
+        for task in self._team.tasks:
+            await self.rescue_task(task, task.owner or LEAD)
+
+    async def rescue_task(self, task: Task, name: str) -> str | None:
+        if not task.saved or task.status is Status.COMPLETED:
+            return None
+        dropped = task.status in (Status.FAILED, Status.DELETED)
+        why = f"{task}, which {'failed' if task.status is Status.FAILED else 'was deleted'}"
+        why = why if dropped else f"{task}, unfinished"
+        return await self._rescue(name, f"task-{task.id}", task.saved, why, None if dropped else task.id)
+
+    async def _rescue(self, name: str, label: str, commit: str, why: str, task: str | None = None) -> str:
+        ref = await asyncio.to_thread(work.keep, self._run.repo, self._run.name, label, commit)
+        if ref not in self._team.rescues or not task:
+            self._team.rescues.put(ref, Rescue(ref, name, why, task))
+        return ref
+
+    def _barred(self, member: Member, ownership: Ownership) -> Callable[[str], bool]:
+        marked = self._team.tasks[member.holds].marked if member.holds else ()
+        return lambda path: path not in marked and bool(ownership.barred_by(member.name, path))
+
+    async def _capture(self, name: str, ownership: Ownership) -> work.Capture:
+        member = self._team.members[name]
+        lawful, barred = member.lawful or member.synced or "HEAD", self._barred(member, ownership)
+        return await blocking(lambda _: work.capture(self.trees[name], lawful, barred))
+
+    async def _put_away(self, name: str, *, release: bool = True) -> work.Capture | None:
+        team, member = self._team, self._team.members[name]
+        if not (member.holds and member.synced):
+            team.members.update(name, holds=None)
+            return None
+        task = team.tasks[member.holds]
+        taken = await self._capture(name, team.ownership)
+        saved = await asyncio.to_thread(
+            work.as_commit, self._run.repo, taken.lawful, member.synced, task.subject
+        )
+        if taken.left_out:
+            why = f"{name}'s changes to files that others own: {letters.listed(taken.left_out)}"
+            ref = await self._rescue(name, name, taken.whole, why)
+        with self._run.store.transaction():
+            team.set_task(task.id, saved=saved)
+            if release:
+                team.members.update(name, holds=None, captured=taken.tree)
+            if release and taken.left_out:
+                text = f"Left out of {task}: {why}. They are saved under {ref}."
+                self._run.store.log(Kind.WARNING, name, text)
+                advice = "If they are needed, mail the owner the change. Otherwise there is nothing to do."
+                team.tell(name, f"{text} {advice}", wakes=task.status is Status.MERGING)
+                team.tell(LEAD, text, wakes=False)
+        return taken
+
+    async def _rescue_strays(self, name: str) -> str:
+        """Save what is in a worktree that holds no task, such as a user's edits. Returns its snapshot."""
+        member, tree = self._team.members[name], self.trees[name]
+        shot = await asyncio.to_thread(tree.snapshot)
+        if shot.commit in (member.synced, self._run.job.commit):
+            return shot.commit
+        if await asyncio.to_thread(tree_of, tree.repo, shot.commit) not in (member.captured, member.lawful):
+            await self._rescue(
+                name, name, shot.commit, f"changes in {name}'s worktree that belong to no task"
+            )
+        return shot.commit
+
+    async def _load(self, name: str, task: Task | None) -> list[str]:
+        run, team, tip = self._run, self._team, self._run.job.commit
+        if name not in self.trees:
+            self.trees[name] = await blocking(lambda _: self._forest.create(run.name, name, tip))
+            team.members.update(name, worktree=str(self.trees[name].path), synced=tip)
+        found = await self._rescue_strays(name)
+        tree, news, contents = self.trees[name], [], None
+        if task and task.saved:
+            contents, marked = await asyncio.to_thread(work.on_top, run.repo, tip, task.saved)
+            if marked:
+                news.append(await clashes.on_loading(run, task, tip, marked))
+                team.set_task(task.id, marked=tuple({*task.marked, *marked}))
+        if contents or found != tip:
+            await blocking(lambda _: tree.reset(tip, contents))
+        team.members.update(name, synced=tip, lawful=contents)
+        try:
+            if task:
+                await blocking(tree.setup)
+        except SetupFailed as failure:
+            news.append(f"Your worktree is not set up. {failure.message}")
+        return news

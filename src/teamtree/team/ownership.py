@@ -1,0 +1,41 @@
+"""The ownership map: who may write which file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from teamtree.errors import Refused
+from teamtree.team import patterns
+
+
+@dataclass(frozen=True)
+class Ownership:
+    owns: Mapping[str, Sequence[str]]
+    shared: Sequence[str]
+
+    def owner(self, path: str) -> str | None:
+        """Who owns `path`. A literal reading of brackets comes first, so `[id].tsx` means itself."""
+        for classes in (False, True):
+            for name, owned in self.owns.items():
+                if any(patterns.matches(pattern, path, classes=classes) for pattern in owned):
+                    return name
+        return None
+
+    def barred_by(self, writer: str, path: str) -> str | None:
+        """The owner who keeps `writer` from writing `path`, if there is one."""
+        owner = self.owner(path)
+        if owner in (None, writer):
+            return None
+        return (
+            None if any(patterns.matches(pattern, path, classes=True) for pattern in self.shared) else owner
+        )
+
+    def require_free(self, writer: str, wanted: Sequence[str]) -> None:
+        """Refuse patterns that overlap another writer's."""
+        for name, owned in self.owns.items():
+            for mine in wanted if name != writer else ():
+                if theirs := next((pattern for pattern in owned if patterns.overlap(mine, pattern)), None):
+                    raise Refused(
+                        f"{writer} cannot own {mine}: it overlaps {theirs}, which {name} owns.",
+                        f"Choose narrower paths, take it from {name} with SetOwnership first, "
+                        "or open single files to every writer with Share.",
+                    )

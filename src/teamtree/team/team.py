@@ -1,0 +1,160 @@
+"""A team's stored state, and the rules for joining it, owning files and leaving it."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from teamtree.errors import Refused, did_you_mean
+from teamtree.team import mail
+from teamtree.team.members import LEAD, Member, State
+from teamtree.team.records import Records
+from teamtree.team.store import Kind, Store
+from teamtree.team.tasks import Status, Task
+
+if TYPE_CHECKING:
+    from teamtree.team.ownership import Ownership
+
+MAX_TEAMMATES = 64
+
+# A name becomes part of a branch name, a folder name and a header.
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+_RESERVED = (LEAD, "team-lead", "team", mail.USER, mail.RUNNER)
+
+
+@dataclass(frozen=True)
+class Rescue:
+    """Work that is not on the team branch, kept under a ref."""
+
+    ref: str
+    member: str
+    why: str
+    task: str | None = None
+    """Set if merging this task makes the copy needless."""
+    dropped: bool = False
+
+
+@dataclass(frozen=True)
+class MetConflict:
+    """A pair that was found in conflict during the run."""
+
+    pair: dict[str, Any]
+    tasks: tuple[str, ...]
+    settled: bool = False
+
+
+class Team:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.members = Records(store, "member", Member)
+        self.tasks = Records(store, "task", Task)
+        self.rescues = Records(store, "rescue", Rescue)
+        self.conflicts = Records(store, "conflict", MetConflict)
+        self.progress = 0
+        """Goes up whenever a task, a file or a finding changes. Talk alone does not move it."""
+
+    @property
+    def teammates(self) -> list[Member]:
+        return [member for member in self.members if member.name != LEAD]
+
+    @property
+    def ownership(self) -> "Ownership":
+        from teamtree.team.ownership import Ownership  # `status` has no need of pathspec.
+
+        owns = {member.name: member.owns for member in self.members if member.owns}
+        return Ownership(owns, self.store.fact("shared", []))
+
+    def member(self, name: str) -> Member:
+        """The member that a user or a model named."""
+        name = name.strip().removeprefix("@")
+        name = LEAD if name == "team-lead" else name
+        if name in self.members:
+            return self.members[name]
+        names = [member.name for member in self.members]
+        hint = f"The members are: {', '.join(names)}. {did_you_mean(name, names)}"
+        raise Refused(f"There is no member named {name}.", hint.strip())
+
+    def present(self, name: str) -> Member:
+        """Like `member`, for one who must still be on the team."""
+        member = self.member(name)
+        if member.state is State.STOPPED:
+            raise Refused(f"{member.name} has been stopped.", "Turn to another member, or to the lead.")
+        return member
+
+    def task(self, key: str) -> Task:
+        """The task that a model named."""
+        key = key.strip().removeprefix("#")
+        if key not in self.tasks:
+            known = f"Task ids run from 1 to {len(self.tasks)}." if self.tasks else "There are no tasks yet."
+            raise Refused(f"There is no task {key}.", known)
+        return self.tasks[key]
+
+    def open_task(self, name: str) -> Task | None:
+        return next((task for task in self.tasks if task.owner == name and task.open), None)
+
+    def set_task(self, key: str, /, **changes: Any) -> Task:
+        before, task = self.tasks[key], self.tasks.update(key, **changes)
+        if (before.status, before.owner, before.blocked_by) != (task.status, task.owner, task.blocked_by):
+            self.progress += 1
+            self.store.log(Kind.TASK, task.owner, f"{task}: {task.status}", task=key, status=task.status)
+        return task
+
+    def set_state(self, name: str, state: State, detail: str = "") -> None:
+        member = self.members[name]
+        if (member.state, member.detail) == (state, detail):
+            return
+        with self.store.transaction():
+            self.members.update(name, state=state, detail=detail, since=time.time())
+            if not (member.state is state is State.WORKING):  # Tool events tell that story.
+                self.store.log(Kind.MEMBER, name, f"{state}: {detail}" if detail else state, state=state)
+
+    def tell(self, name: str, text: str, *, wakes: bool = True) -> None:
+        """Mail from the runner itself."""
+        mail.post(self.store, mail.RUNNER, name, text, wakes=wakes)
+
+    def spawn(self, member: Member) -> Member:
+        name = member.name
+        if not _NAME.fullmatch(name) or name.lower() in _RESERVED:
+            hint = "Use up to 40 letters, digits, - and _, and name the teammate after its job."
+            raise Refused(f"{name!r} cannot be a teammate's name.", hint)
+        if any(other.name.lower() == name.lower() for other in self.members):
+            raise Refused(
+                f"There is already a member named {name}.", "Give it a task, or choose another name."
+            )
+        if sum(other.state is not State.STOPPED for other in self.teammates) >= MAX_TEAMMATES:
+            raise Refused(f"A team has at most {MAX_TEAMMATES} teammates.", "Give the work to one of them.")
+        self.members.put(name, replace(member, owns=(), since=time.time()))
+        owns = self.set_owns(name, member.owns).owns
+        self.store.log(
+            Kind.MEMBER, name, f"joined as a {member.kind}" + f", owns {', '.join(owns)}" * bool(owns)
+        )
+        return self.members[name]
+
+    def set_owns(self, name: str, owns: Sequence[str]) -> Member:
+        from teamtree.team.patterns import normalise
+
+        wanted = tuple(dict.fromkeys(map(normalise, owns)))
+        self.ownership.require_free(name, wanted)
+        return self.members.update(name, owns=wanted)
+
+    def share(self, paths: Sequence[str]) -> None:
+        from teamtree.team.patterns import normalise
+
+        self.store.set_facts(
+            shared=list(dict.fromkeys([*self.store.fact("shared", []), *map(normalise, paths)]))
+        )
+
+    def retire(self, name: str, why: str) -> None:
+        """Take a teammate off the team. The runner saves its work, and its tasks and files become free."""
+        with self.store.transaction():
+            mine = [task for task in self.tasks if task.owner == name]
+            freed = [task for task in mine if task.status in (Status.PENDING, Status.IN_PROGRESS)]
+            for task in freed:
+                self.set_task(task.id, owner=None, status=Status.PENDING, nudged=False)
+            self.members.update(name, in_turn=False, owns=(), requested=())
+            self.set_state(name, State.STOPPED, why)
+            news = (
+                f" Now unassigned, with any work so far saved: {', '.join(map(str, freed))}." if freed else ""
+            )
+            self.tell(LEAD, f"{name} has left the team: {why}. Its files are free.{news}", wakes=bool(freed))

@@ -1,0 +1,81 @@
+"""What a tool is given to work with, and the two kinds of tool."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from teamtree.errors import Refused
+from teamtree.team.members import Member
+from teamtree.team.ownership import Ownership
+from teamtree.team.tasks import Status
+from teamtree.team.team import Team
+from teamtree.tools.spec import ToolResult
+from teamtree.tools.views import View
+
+
+@dataclass(frozen=True)
+class Desk:
+    """One member's place in a run. The callables are the runner's part."""
+
+    name: str
+    team: Team
+    view: Callable[[], View]
+    """The member's files as they stand."""
+    shell: Callable[[str, float], Awaitable[ToolResult]]
+    wrote: Callable[[], None]
+    open_task: Callable[[], Awaitable[str]]
+    """Ready the worktree for a task that was just claimed, and describe the task."""
+    enlist: Callable[[Member], Member]
+    """Check and complete a teammate that is about to join."""
+    ownership_changed: Callable[[Ownership], Awaitable[None]]
+    """Takes the map as it was before."""
+    conflicts: Callable[[], Awaitable[str]]
+
+
+def write_bar(team: Team, name: str) -> Refused | None:
+    """Why a writer may not change any file just now, if it may not."""
+    task = team.open_task(name)
+    if task is None or task.read_only or team.members[name].holds != task.id:
+        hint = "Claim one with TaskUpdate, or create one with TaskCreate and claim it."
+        return Refused(f"{name} has no open writing task, so it cannot change files.", hint)
+    if task.status is Status.MERGING:
+        return Refused(f"{task} has been submitted, so its files cannot change.", "End your turn.")
+    return None
+
+
+class Tool(BaseModel):
+    """A call's parameters. The class's name and docstring are what the model sees."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    tolerated: ClassVar[tuple[str, ...]] = ()
+    """Parameters of Claude Code's tool that a model may send from habit, and that change nothing here."""
+    repeatable: ClassVar[bool] = False
+    """It changes nothing, so there is no need to remember that it ran."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_noise(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None and key not in cls.tolerated}
+
+    def gist(self) -> str:
+        """The call in a few words, for people who watch."""
+        return str(next(iter(vars(self).values()), None) or "")
+
+    async def run(self, desk: Desk) -> str | ToolResult:
+        raise NotImplementedError
+
+
+class TeamTool(Tool):
+    """A tool that changes the team's state. Its effect and its result are stored in one transaction."""
+
+    def act(self, desk: Desk) -> str | ToolResult:
+        raise NotImplementedError
+
+    async def follow_up(self, desk: Desk) -> str:
+        """Slow work that `act` made necessary, and anything to add to the result. May be repeated."""
+        return ""

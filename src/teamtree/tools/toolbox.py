@@ -1,0 +1,121 @@
+"""Which tools a member has, and how one call is checked, run and recorded."""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from pydantic import ValidationError
+
+from teamtree.errors import Refused, TeamtreeError, did_you_mean
+from teamtree.team.members import MemberKind, State
+from teamtree.team.store import Kind, storable
+from teamtree.tools.desk import Desk, TeamTool, Tool
+from teamtree.tools.leading import Conflicts, SetOwnership, Share, Spawn
+from teamtree.tools.reading import Diff, Glob, Grep, Read
+from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
+from teamtree.tools.teamwork import RequestFiles, SendMessage, TaskCreate, TaskGet, TaskList, TaskUpdate
+from teamtree.tools.writing import Bash, Edit, Write
+
+COMMON: tuple[type[Tool], ...] = (
+    Read,
+    Glob,
+    Grep,
+    Diff,
+    SendMessage,
+    TaskCreate,
+    TaskList,
+    TaskGet,
+    TaskUpdate,
+)
+
+TOOLS: dict[MemberKind, tuple[type[Tool], ...]] = {
+    MemberKind.LEAD: (*COMMON, Spawn, SetOwnership, Share, Conflicts),
+    MemberKind.REVIEWER: (*COMMON, Bash),
+    MemberKind.WRITER: (*COMMON, Bash, Write, Edit, RequestFiles),
+}
+
+
+@cache
+def spec(tool: type[Tool]) -> ToolSpec:
+    """The tool with a plain schema: some endpoints refuse keywords beyond the basic ones."""
+    schema = tool.model_json_schema()
+    properties = {}
+    for name, field in schema["properties"].items():
+        field = field | field.get("anyOf", [{}])[0]
+        properties[name] = {
+            key: field[key] for key in ("type", "items", "enum", "description") if key in field
+        }
+    plain = {"type": "object", "properties": properties, "required": schema.get("required", [])}
+    return ToolSpec(tool.__name__, " ".join(inspect.cleandoc(tool.__doc__ or "").split()), plain)
+
+
+class Toolbox:
+    def __init__(
+        self, desk: Desk, tools: Sequence[type[Tool]], on_act: Callable[[TeamTool, set[str]], None]
+    ) -> None:
+        """`on_act` is told of each change to the team's state, as it is made, with the tasks it changed."""
+        self._desk, self._store, self._on_act = desk, desk.team.store, on_act
+        self._tools = {tool.__name__: tool for tool in tools}
+        self.specs = tuple(map(spec, tools))
+
+    async def call(self, call: ToolCall) -> ToolResult:
+        """Every failure that the model can do something about comes back as an error result."""
+        try:
+            result = await self._run(self._parse(call), call)
+        except TeamtreeError as error:
+            result = ToolResult(str(error), is_error=True)
+        except (OSError, ValueError) as error:  # A name too long, a full disk, text that cannot be encoded.
+            result = ToolResult(f"{call.name} failed: {error}", is_error=True)
+        else:
+            return replace(result, text=storable(result.text))
+        self._store.log(Kind.REFUSAL, self._desk.name, result.text, tool=call.name)
+        return replace(result, text=storable(result.text))
+
+    def _parse(self, call: ToolCall) -> Tool:
+        if call.name not in self._tools:
+            kind = self._desk.team.members[self._desk.name].kind
+            hint = did_you_mean(call.name, self._tools) or f"Your tools are: {', '.join(self._tools)}."
+            raise Refused(f"You are a {kind}, and have no tool named {call.name}.", hint)
+        tool = self._tools[call.name]
+        try:
+            return tool.model_validate(call.input)
+        except ValidationError as error:
+            problems = [
+                f"{'.'.join(map(str, each['loc'])) or 'input'}: {each['msg']}" for each in error.errors()
+            ]
+            hint = f"Its parameters are: {', '.join(tool.model_fields) or 'none'}."
+            raise Refused(f"{call.name} was not run. {'; '.join(problems)}.", hint) from None
+
+    async def _run(self, tool: Tool, call: ToolCall) -> ToolResult:
+        desk, gist = self._desk, " ".join(tool.gist().split())[:200]
+        result = None if tool.repeatable else self._recall(call)
+        if result is None:
+            with self._store.transaction():
+                desk.team.set_state(desk.name, State.WORKING, f"{call.name} {gist}".strip())
+                self._store.log(Kind.TOOL, desk.name, f"{call.name} {gist}".strip(), tool=call.name)
+            if isinstance(tool, TeamTool):
+                before = {task.id: task for task in desk.team.tasks}
+                with self._store.transaction():
+                    result = self._record(tool, call, tool.act(desk))
+                self._on_act(tool, {task.id for task in desk.team.tasks if task is not before.get(task.id)})
+            else:
+                result = self._record(tool, call, await tool.run(desk))
+        if isinstance(tool, TeamTool) and (more := await tool.follow_up(desk)):
+            return replace(result, text=f"{result.text}\n{more}")
+        return result
+
+    def _recall(self, call: ToolCall) -> ToolResult | None:
+        query = "SELECT result FROM calls WHERE member = ? AND key = ?"
+        row = self._store.db.execute(query, (self._desk.name, call.key)).fetchone()
+        return ToolResult(**json.loads(row[0])) if row else None
+
+    def _record(self, tool: Tool, call: ToolCall, given: str | ToolResult) -> ToolResult:
+        result = ToolResult(given) if isinstance(given, str) else given
+        if not tool.repeatable:
+            row = (self._desk.name, call.key, json.dumps(vars(result)))
+            self._store.db.execute("INSERT INTO calls VALUES (?, ?, ?)", row)
+        if result.ends_turn:  # Stored with the effect, or a crash here would cost a closing call.
+            self._desk.team.members.update(self._desk.name, in_turn=False)
+        return result

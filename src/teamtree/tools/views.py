@@ -1,0 +1,62 @@
+"""The files that a member sees: a worktree on disk, or one commit read from git. Every method blocks."""
+
+import os
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamtree.errors import Refused, did_you_mean
+from teamtree.git import files
+from teamtree.git.repo import Repo
+
+MAX_FILE_BYTES = 50_000_000
+
+
+@dataclass(frozen=True)
+class View:
+    repo: Repo
+    commit: str | None
+    """The commit to read, or None for the files in `repo.root`."""
+    diff_ends: Callable[[], tuple[str, str]]
+
+    def resolve(self, given: str) -> str:
+        """`given` as a path from the root, with links and `..` resolved. Refuses what lies outside."""
+        if "\0" in given:
+            raise Refused("A path cannot hold a NUL character.")
+        root = self.repo.root
+        if self.commit:  # Git follows the commit's own links; those in the checkout must play no part.
+            full = Path(posixpath.normpath(root / given))
+        else:
+            root, full = root.resolve(), Path(os.path.realpath(root / given))
+        if not full.is_relative_to(root):
+            where = "the repository" if self.commit else f"your worktree, {root}"
+            raise Refused(f"{given} is outside {where}.", "Give a path from its root, such as src/app.py.")
+        path = full.relative_to(root)
+        if any(part.lower() == ".git" for part in path.parts):
+            raise Refused(f"{given} is git's own data.", "teamtree does the committing and merging.")
+        return path.as_posix()
+
+    def files(self) -> list[str]:
+        return files.list_files(self.repo, self.commit)
+
+    def read(self, path: str) -> bytes:
+        if self.commit:
+            data = files.read_file(self.repo, self.commit, path)
+        elif not (full := self.repo.root / path).is_file():
+            data = None
+        elif full.stat().st_size > MAX_FILE_BYTES:
+            raise Refused(f"{path} is over {MAX_FILE_BYTES // 10**6} MB.", "Look at a part of it with Bash.")
+        else:
+            data = full.read_bytes()
+        if data is None:
+            raise self._missing(path)
+        return data
+
+    def _missing(self, path: str) -> Refused:
+        known = self.files()
+        if path == "." or any(name.startswith(f"{path}/") for name in known):
+            return Refused(f"{path} is a folder.", f"List it with Glob: {posixpath.normpath(f'{path}/**')}")
+        folder, name = posixpath.split(path)
+        near = [other for other in known if posixpath.dirname(other) == folder or other.endswith(f"/{name}")]
+        return Refused(f"There is no file {path}.", did_you_mean(path, near[:500]) or "Find it with Glob.")
