@@ -49,13 +49,15 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Watch a team work on a sample project. The model is scripted, so it needs no key."""
+    import shlex
+
     from teamtree.demo import CLOSING, OPENING, staged
     from teamtree.runner import preflight
 
     say(OPENING)
     with staged(folder, sandboxed=not no_sandbox) as (repo, options):
         code = _play(*preflight.start(repo, options, say), as_json)
-    say(CLOSING.format(folder=repo.root))
+    say(CLOSING.format(folder=shlex.quote(str(repo.root))))
     raise typer.Exit(code)
 
 

@@ -1,0 +1,55 @@
+"""Make the demo's sample repository from plain files."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from teamtree.errors import BadInput
+from teamtree.git.repo import Repo
+from teamtree.runner import runs
+
+_IN_WHEEL = Path(__file__).parent / "files"
+FILES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "fixtures" / "demo"
+
+# The repository's own, so that a later `land` there needs no identity and asks for no signature.
+_CONFIG = {"user.name": "teamtree demo", "user.email": "demo@example.invalid", "commit.gpgSign": "false"}
+
+
+@contextmanager
+def created(folder: Path | None) -> Iterator[Repo]:
+    """The sample, in `folder` or a temporary one. It is removed again only if no run began in it."""
+    root = _new_folder(folder)
+    repo = Repo(root, root / ".git", root / ".git")
+    try:
+        _fill(repo)
+        yield Repo.discover(root)
+    finally:
+        if not runs.names(repo):
+            shutil.rmtree(root)
+
+
+def _new_folder(folder: Path | None) -> Path:
+    if folder is None:
+        return Path(tempfile.mkdtemp(prefix="teamtree-demo-")).resolve()
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        raise BadInput(f"{folder} is already there.", "Give --dir a folder that does not exist.") from None
+    return folder.resolve()
+
+
+def _fill(repo: Repo) -> None:
+    sample = FILES / "shop"
+    # Contents only: an installation may be read-only, and may hold bytecode.
+    for source in sample.rglob("*"):
+        if source.is_file() and source.suffix != ".pyc":
+            target = repo.root / source.relative_to(sample)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+    repo.run("init", "--template=", "--initial-branch=main")
+    for key, value in _CONFIG.items():
+        repo.run("config", key, value)
+    repo.run("add", "--all")
+    repo.run("commit", "--message=Print receipts")
