@@ -9,20 +9,21 @@ from teamtree.team.store import Event, Kind
 from teamtree.team.tasks import Status, Task
 
 _MOST_FILES = 20
+# The text of the other kinds says what it is.
+_LABELS = {kind: kind.value for kind in (Kind.SAID, Kind.RETRY, Kind.WARNING, Kind.FINDING)}
+_LABELS[Kind.REFUSAL] = "refused"
+
+
+def event_cells(event: Event, *, full: bool = False) -> tuple[str, str]:
+    """When and who; and what. In `full` all lines stay, indented so that none can pass for another event."""
+    label = f"to {event.data.get('to')}" if event.kind is Kind.MAIL else _LABELS.get(event.kind)
+    text = f"{label}: {event.text}" if label else event.text
+    text = plain(text.strip()).replace("\n", "\n    ") if full else one_line(text, 160)
+    return f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {event.member or '-':<10} ", text
 
 
 def event_line(event: Event, *, full: bool = False) -> str:
-    """One event. In `full` it keeps all its lines, indented so that none can pass for another event."""
-    lead = {
-        Kind.MAIL: f"to {event.data.get('to')}: ",
-        Kind.TOOL: "",
-        Kind.MEMBER: "",
-        Kind.RUN: "",
-        Kind.TASK: "",
-    }
-    text = lead.get(event.kind, f"{event.kind}: ") + event.text
-    text = plain(text.strip()).replace("\n", "\n    ") if full else one_line(text, 160)
-    return f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {event.member or '-':<10} {text}"
+    return "".join(event_cells(event, full=full))
 
 
 def doing(member: Member) -> str:
