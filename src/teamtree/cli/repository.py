@@ -10,16 +10,17 @@ from teamtree.errors import BadInput
 
 def init(as_json: Json = False) -> None:
     """Write teamtree.toml, with the check and setup that fit this repository."""
-    from teamtree.config.propose import as_toml, propose
+    from teamtree.config.propose import as_toml
     from teamtree.config.settings import FILE_NAME
     from teamtree.git.repo import Repo
+    from teamtree.runner.grounds import proposal_for
 
     repo = Repo.discover()
     if repo.bare:
         raise BadInput(
             "A bare repository has no place for teamtree.toml.", "Run this in one of its worktrees."
         )
-    path, proposal = repo.root / FILE_NAME, propose(repo.root)
+    path, proposal = repo.root / FILE_NAME, proposal_for(repo)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(as_toml(proposal))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from teamtree.git import refs
+from teamtree.git.landing import has_landed
 from teamtree.git.worktrees import worktrees
 from teamtree.runner import letters
 from teamtree.runner.runs import StoredRun
@@ -67,10 +68,10 @@ def _clear_trees(run: StoredRun, forest: Forest, result: Cleaned) -> None:
 
 
 def _clear_branches(run: StoredRun, result: Cleaned) -> None:
-    """A branch goes only if another ref has all its commits, or `land` took this very commit."""
+    """A branch goes only if another ref has its commits, or they were landed squashed or signed."""
     repo, prefix = run.repo, f"refs/heads/teamtree/{run.name}/"
     in_use = {f"refs/heads/{tree.branch}" for tree in worktrees(repo)}
-    branches = refs.under(repo, prefix)
+    branches, target = refs.under(repo, prefix), refs.lookup(repo, run.job.target or "HEAD")
     for ref, commit in sorted(branches.items(), key=lambda item: item[0] == run.ref):
         name = ref.removeprefix("refs/heads/")
         holders = set(refs.containing(repo, commit)) - {ref}
@@ -78,7 +79,7 @@ def _clear_branches(run: StoredRun, result: Cleaned) -> None:
             holders = {each for each in holders if "/teamtree/" not in each}
         if ref in in_use:
             result.kept[name] = "it is checked out"
-        elif holders or commit in (run.job.landed, run.job.base):
+        elif holders or commit == run.job.base or (target and has_landed(repo, commit, target)):
             refs.delete(repo, ref)
             result.removed.append(name)
         elif ref == run.ref:

@@ -1,11 +1,14 @@
 """Where commands run: a checkout's settings, its sandbox and trees, and the check."""
 
+import re
 import threading
 from dataclasses import dataclass, field
 from typing import Self
 
 from teamtree.config import settings as config
-from teamtree.config.propose import propose
+from teamtree.config.propose import Proposal, propose
+from teamtree.git import refs
+from teamtree.git.files import list_files
 from teamtree.git.repo import Repo
 from teamtree.merge.checker import Checker
 from teamtree.shell.sandbox import Sandbox
@@ -24,8 +27,8 @@ class Grounds:
         """The check is `check`, else teamtree.toml's, else what `init` would propose. "" means none."""
         settings = config.load(repo.root)
         if settings.check is None:
-            proposal = propose(repo.root)
-            setup = proposal.setup if settings.setup is None else settings.setup
+            proposal = proposal_for(repo)
+            setup = _needed(proposal.setup, check) if settings.setup is None else settings.setup
             settings = settings.model_copy(update={"check": proposal.check, "setup": setup})
         command = ((settings.check or "") if check is None else check).strip()
         forest = Forest(repo, settings, Sandbox.choose(settings.sandbox, enabled=sandboxed))
@@ -40,6 +43,21 @@ class Grounds:
     @property
     def command(self) -> str:
         return self.checker.command if self.checker else ""
+
+
+def proposal_for(repo: Repo) -> Proposal:
+    """What fits the committed files, which are all that a worktree gets."""
+    head = refs.lookup(repo, "HEAD")
+    return propose(repo.root, list_files(repo, head) if head else None)
+
+
+def _needed(setup: str | None, check: str | None) -> str | None:
+    """A check that the user gave runs in the user's environment, unless it calls the tool that installs."""
+    if setup is None or check is None:
+        return setup
+    words = set(re.findall(r"[\w.]+", check.replace("npx", "npm")))
+    tools = {step.split()[0] for step in setup.split(" && ")} - {"python", "python3"}
+    return setup if words & (tools | {".venv", "node_modules"}) else None
 
 
 def idle_forest(repo: Repo) -> Forest:

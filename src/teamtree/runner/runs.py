@@ -4,7 +4,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,18 @@ class StoredRun:
         return self._jobs.update("job", **changes)
 
     def begin(self, job: Job) -> None:
-        """Store the job. Only from here on can the run be found."""
+        """Store the job. Only from here on can the run be found, and it shows as running from the first."""
+        self._lock.acquire()
         self._jobs.put("job", job)
         (self.folder / "started").write_text(str(time.time_ns()))
+
+    def discard(self) -> None:
+        """Leave no trace of a run in which nothing has happened."""
+        refs.delete(self.repo, self.ref)
+        shutil.rmtree(self.folder)
+        with suppress(OSError):
+            self.folder.parent.rmdir()
+            self.repo.state_dir.rmdir()
 
     def refresh(self) -> None:
         self.store.cache.clear()
@@ -100,7 +109,7 @@ class StoredRun:
             self.refresh()
             yield
         finally:
-            self._lock.release()
+            self._lock.release(force=True)
 
 
 def _home(repo: Repo) -> Path:

@@ -37,6 +37,8 @@ class Scheduler:
         """Members that cannot act again until the run is resumed."""
         self._over_budget = ""
         self._halt = ""
+        self.refused = False
+        """The endpoint turned the credentials down."""
         self._seen_version = 0
 
     def halt(self, why: str) -> None:
@@ -47,7 +49,9 @@ class Scheduler:
     async def play(self) -> None:
         """Run the team until the lead ends the run. Raises Halt if it stops short. Nothing outlives it."""
         try:
-            await asyncio.gather(self.workshop.open_trees(), self._turns.open(), self._submissions.catch_up())
+            await asyncio.gather(
+                self.workshop.open_trees(), self._turns.open(), self._submissions.catch_up(doubt_red=True)
+            )
             while self._step():
                 await self._next_change()
             await self._submissions.catch_up()
@@ -187,6 +191,7 @@ class Scheduler:
         if team.members[name].state is State.STOPPED:
             return
         if end.reason is Reason.FATAL:
+            self.refused = True
             self.halt(end.text)
         elif end.reason is Reason.BUDGET:
             self._benched.add(name)

@@ -6,17 +6,18 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from teamtree.errors import Stopped, TeamtreeError
+from teamtree.errors import BadInput, Stopped, TeamtreeError
 from teamtree.git import refs
 from teamtree.merge.model import CheckState
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.scheduler import Scheduler
 from teamtree.team import mail
-from teamtree.team.members import State
+from teamtree.team.members import LEAD, State
 from teamtree.team.store import Event, Kind
 from teamtree.team.tasks import Status
 from teamtree.team.team import MAX_TEAMMATES
+from teamtree.team.transcript import Transcript
 
 INTERRUPTED = "It was interrupted."
 
@@ -67,6 +68,11 @@ async def _play(run: StoredRun, grounds: Grounds) -> None:
         except (TeamtreeError, OSError) as error:
             why = f"{why} Its work is in the worktrees, but could not be copied: {error}".strip()
         _conclude(run, why or _shortfall(run))
+    if scheduler.refused and all(entry.role == "user" for entry in Transcript(run.store, LEAD).entries()):
+        if not run.team.teammates:
+            grounds.forest.drain()
+            run.discard()
+        raise BadInput(why)
 
 
 def _shortfall(run: StoredRun) -> str:

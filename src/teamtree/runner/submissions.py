@@ -8,6 +8,7 @@ from typing import Any
 from teamtree.errors import BadInput
 from teamtree.git import refs
 from teamtree.git.worktrees import worktrees
+from teamtree.merge.checker import Checker
 from teamtree.merge.model import Candidate, CheckState, Left, QueueResult, Reason
 from teamtree.merge.queue import merge_candidates
 from teamtree.runner import clashes, letters, work
@@ -21,12 +22,14 @@ from teamtree.team.tasks import Status, Task
 
 MAX_REFUSALS = 3
 
+_CHECKED = (Reason.FAILS, Reason.BREAKS, Reason.RED_BASE)
+
 
 class Submissions:
     def __init__(self, run: StoredRun, grounds: Grounds, workshop: Workshop) -> None:
         self._run, self._team, self._grounds, self._workshop = run, run.team, grounds, workshop
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, *, doubt_red: bool = False) -> None:
         """Agree with the team branch: finish a merge that a crash cut short, and accept a user's commits."""
         run = self._run
         tip = await asyncio.to_thread(refs.lookup, run.repo, run.ref)
@@ -35,7 +38,7 @@ class Submissions:
         intent = run.store.fact("intent")
         if intent and await asyncio.to_thread(refs.is_ancestor, run.repo, intent["commit"], tip):
             self._merged(intent)
-        if tip != run.job.commit:
+        if tip != run.job.commit or (doubt_red and run.job.check is CheckState.FAILED):
             run.set_job(commit=tip, check=CheckState.UNTESTED)
         if run.job.check is CheckState.UNTESTED and (checker := self._grounds.checker):
             outcome = await asyncio.to_thread(checker.check, tip)
@@ -56,8 +59,23 @@ class Submissions:
         for note in result.notes:
             run.store.log(Kind.WARNING, None, note)
         await self._advance(result)
+        if checker and not result.merged and any(left.reason in _CHECKED for left in result.left):
+            await self._require_green(checker)
         for left in result.left:
             await self._send_back(left, dict(result.commits))
+
+    async def _require_green(self, checker: Checker) -> None:
+        """Before a writer is blamed, make sure that the check has not begun to fail for an outside reason."""
+        for _ in range(2):
+            outcome = await asyncio.to_thread(checker.check, self._run.job.commit, again=True)
+            if outcome.ok:
+                self._run.set_job(check=CheckState.PASSED)
+                return
+        self._run.set_job(check=CheckState.FAILED)
+        raise BadInput(
+            f"The check now fails on the team branch, where it passed before:\n{outcome.output[-2000:]}\n",
+            "No writer is at fault. Mend what changed outside the repository, then resume.",
+        )
 
     async def _candidate(self, task: Task) -> Candidate | None:
         name = task.owner or LEAD
