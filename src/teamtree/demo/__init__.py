@@ -23,7 +23,8 @@ Goal: {GOAL}"""
 CLOSING = """
 The replies were scripted, and nothing was spent. The project is yours to try:
   cd {folder}
-  teamtree status; teamtree log; teamtree land"""
+  teamtree status; teamtree log; teamtree land
+If teamtree is not on your PATH, first run `uv tool install .` in its clone."""
 
 # What programs need in order to start and to draw. Keys, endpoints, proxies and GIT_* are left behind.
 _KEPT = {"LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "GIT_EXEC_PATH", "TEAMTREE_SANDBOX"}
