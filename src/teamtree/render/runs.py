@@ -27,11 +27,7 @@ def event_line(event: Event, *, full: bool = False) -> str:
 
 
 def doing(member: Member) -> str:
-    return (
-        f"{member.state} {member.detail}"
-        if member.detail.startswith(("for ", "with "))
-        else (f"{member.state}: {member.detail}" if member.detail else member.state)
-    )
+    return member.state.with_detail(member.detail)
 
 
 def run_text(report: RunReport) -> str:
@@ -61,13 +57,10 @@ def run_text(report: RunReport) -> str:
         "Existing tests that were edited": columns(tests),
         "Saved work": [f"  {rescue.ref}\n    {one_line(rescue.why)}" for rescue in report.rescues],
     }
-    blocks = [
-        plain(f"Run {report.name} is {report.outcome}.{why}"),
-        plain(job.summary),
-        "\n".join(columns(facts, "")),
-    ]
-    blocks += ["\n".join([title, *lines]) for title, lines in sections.items() if lines]
-    return "\n\n".join(filter(None, [*blocks, _next_step(report)]))
+    blocks = ["\n".join([title, *lines]) for title, lines in sections.items() if lines]
+    # The outcome comes last, where a long report leaves it on the screen.
+    outcome = "\n".join([plain(f"Run {report.name} is {report.outcome}.{why}"), *columns(facts)])
+    return "\n\n".join(filter(None, [*blocks, plain(job.summary), outcome, _next_step(report)]))
 
 
 def _member_row(report: RunReport, member: Member, running: bool) -> tuple[str, ...]:
@@ -93,8 +86,8 @@ def _next_step(report: RunReport) -> str:
     if report.outcome is Outcome.RUNNING:
         return f"Next: teamtree log {name} --follow"
     if report.outcome is Outcome.INCOMPLETE:
-        spent = "budget" in report.job.why
-        return f"Next: teamtree resume {name}" + f" --budget {report.job.budget * 2:g}" * spent
+        more = f" --budget {max(1, report.job.budget * 2):g}" * report.job.over_budget
+        return f"Next: teamtree resume {name}{more}"
     if report.job.cleaned:
         return ""
     if report.job.landed == report.commit or not report.changes:

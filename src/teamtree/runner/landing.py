@@ -16,7 +16,7 @@ def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None,
     known = runs.names(repo)
     name = next((run for run in known if name == f"teamtree/{run}/team"), name)
     if name is None or name in known:
-        return _land_run(runs.find(repo, name), squash, check)
+        return _land_run(runs.find(repo, name), squash, check, sandboxed)
     if not refs.lookup(repo, name):
         branches = [ref.removeprefix("refs/heads/") for ref in refs.under(repo, "refs/heads/")]
         hint = did_you_mean(name, known + branches) or "`teamtree status` shows the latest run."
@@ -24,7 +24,7 @@ def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None,
     return land(repo, name, None, Grounds.of(repo, check=check, sandboxed=sandboxed).checker, squash=squash)
 
 
-def _land_run(run: StoredRun, squash: bool, check: str | None) -> Landing:
+def _land_run(run: StoredRun, squash: bool, check: str | None, sandboxed: bool) -> Landing:
     job, target = run.job, run.job.target or "HEAD"
     if run.live:
         return Landing(
@@ -45,7 +45,7 @@ def _land_run(run: StoredRun, squash: bool, check: str | None) -> Landing:
         run.repo,
         run.branch,
         job.target,
-        preflight.reopen(run, check).checker,
+        preflight.reopen(run, check, sandboxed=sandboxed).checker,
         tested=job.commit if job.check is CheckState.PASSED and check is None else None,
         squash=squash,
         message="\n".join([headline, "", *subjects]),

@@ -77,13 +77,15 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
     return run, grounds
 
 
-def reopen(run: StoredRun, check: str | None = None) -> Grounds:
+def reopen(run: StoredRun, check: str | None = None, *, sandboxed: bool = True) -> Grounds:
     """The grounds of a stored run: its own check, and today's settings, which the user may have mended."""
     job = run.job
     checkout = Path(job.checkout)
     repo = Repo.discover(checkout) if (checkout / ".git").exists() else run.repo
     repo = repo if repo.common_dir == run.repo.common_dir else run.repo
-    return Grounds.of(repo, check=job.check_command if check is None else check, sandboxed=job.sandboxed)
+    return Grounds.of(
+        repo, check=job.check_command if check is None else check, sandboxed=sandboxed and job.sandboxed
+    )
 
 
 def before_resuming(run: StoredRun) -> Grounds:

@@ -44,6 +44,7 @@ class Job:
     finished: bool = False
     why: str = ""
     """Why it stopped short."""
+    over_budget: bool = False
     summary: str = ""
     landed: str | None = None
     cleaned: bool = False

@@ -196,6 +196,7 @@ class Scheduler:
         elif end.reason is Reason.BUDGET:
             self._benched.add(name)
             self._over_budget = end.text
+            self._run.set_job(over_budget=True)
             team.set_state(name, State.WAITING, "for more budget")
         elif end.reason is Reason.FAILED:
             self._failed(name, end.text, "Mail it to make it try again, or hand its task on.")

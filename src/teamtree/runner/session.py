@@ -38,7 +38,7 @@ def drive(
             # A run that was cut off after the lead was told the team is quiet has no need to say so twice.
             told = run.job.told_quiet and not run.job.summary
             run.set_job(budget=budget or run.job.budget, told_quiet=told, finished=False, cleaned=False)
-            run.set_job(why="Its runner was killed.", summary="")
+            run.set_job(why="Its runner was killed.", summary="", over_budget=False)
             for member in run.team.members:
                 if member.state is not State.STOPPED:
                     run.team.set_state(member.name, State.IDLE)

@@ -21,6 +21,12 @@ class State(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
 
+    def with_detail(self, detail: str) -> str:
+        """Such as "waiting for task 2", or "working: Read app.py"."""
+        return (
+            f"{self}{' ' if detail.startswith(('for ', 'with ')) else ': '}{detail}" if detail else str(self)
+        )
+
 
 @dataclass(frozen=True)
 class Member:

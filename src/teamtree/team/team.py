@@ -107,7 +107,7 @@ class Team:
         with self.store.transaction():
             self.members.update(name, state=state, detail=detail, since=time.time())
             if not (member.state is state is State.WORKING):  # Tool events tell that story.
-                self.store.log(Kind.MEMBER, name, f"{state}: {detail}" if detail else state, state=state)
+                self.store.log(Kind.MEMBER, name, state.with_detail(detail), state=state)
 
     def tell(self, name: str, text: str, *, wakes: bool = True) -> None:
         """Mail from the runner itself."""
