@@ -1,17 +1,20 @@
 """Name the pair behind a conflict in a run, record it, and explain it to a writer."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from teamtree.conflicts.model import Pair, Verdict
-from teamtree.git import diffs
+from teamtree.git import diffs, files
 from teamtree.merge.model import Candidate, Left, Reason
 from teamtree.merge.queue import merge_candidates
-from teamtree.runner import letters
+from teamtree.runner import letters, work
 from teamtree.runner.runs import StoredRun
 from teamtree.team.store import Kind
 from teamtree.team.tasks import Task
 from teamtree.team.team import MetConflict, Team
+
+_MARKED = re.compile(r"^<{7,} .*?^>{7,} [^\n]*", re.MULTILINE | re.DOTALL)
 
 
 def label(task: Task) -> str:
@@ -65,6 +68,20 @@ async def about_partners(run: StoredRun, left: Left, commits: dict[str, str]) ->
     return parts
 
 
+def _marked_passages(run: StoredRun, tip: str, saved: str) -> list[str]:
+    """The conflicts as they will stand in the worktree, so that the writer can edit without reading first."""
+    contents, marked = work.on_top(run.repo, tip, saved)
+    parts = []
+    for path in marked[:5]:
+        text = (
+            (files.read_file(run.repo, contents, path) or b"").decode(errors="replace").replace("\r\n", "\n")
+        )
+        if passages := _MARKED.findall(text):
+            shown = letters.fenced("\n[...]\n".join(passages), 4000)
+            parts.append(f"The marked lines of {path}:\n{shown}")
+    return parts
+
+
 async def on_loading(run: StoredRun, task: Task, tip: str, marked: Sequence[str]) -> str:
     """What a writer is told when its saved work does not merge with the team branch."""
     waiting, earlier = [Candidate(label(task), task.saved or "", task.subject)], merged_tasks(run.team)
@@ -75,6 +92,7 @@ async def on_loading(run: StoredRun, task: Task, tip: str, marked: Sequence[str]
         others = " and ".join(left.partners) or "the team branch"
         parts += [f"Your work conflicts with {others}:\n{letters.clash_lines(left.files)}"]
         parts += await about_partners(run, left, {})
+    parts += await asyncio.to_thread(_marked_passages, run, tip, task.saved or "")
     return "\n\n".join(
         [
             *parts,

@@ -19,12 +19,16 @@ def listed(items: Sequence[str], most: int = 20) -> str:
     return ", ".join(items[:most]) + more
 
 
-def fenced(text: str, most: int = 12_000) -> str:
-    """Output or code, set apart, with its middle cut if it is long."""
+def _cut(text: str, most: int) -> str:
     text = text.strip("\n")
     if len(text) > most:
         text = f"{text[: most // 3]}\n[{len(text) - most} characters cut]\n{text[-2 * most // 3 :]}"
-    return f"<output>\n{text}\n</output>"
+    return text
+
+
+def fenced(text: str, most: int = 12_000) -> str:
+    """Output or code, set apart, with its middle cut if it is long."""
+    return f"<output>\n{_cut(text, most)}\n</output>"
 
 
 def check_line(run: StoredRun) -> str:
@@ -67,6 +71,7 @@ def teammate_briefing(run: StoredRun, member: Member) -> str:
         [
             f"You are {member.name}, a {member.kind}.{where}\n{check_line(run)}",
             roster(run.team, member.name),
+            f"The user's goal for the whole team, for context:\n{_cut(run.job.goal, 4000)}",
             f"Your brief from the lead:\n{member.prompt}",
         ]
     )
@@ -78,14 +83,24 @@ def task_start(run: StoredRun, task: Task) -> str:
         parts.append(f"Its paths: {', '.join(task.paths)}")
     if task.read_only:
         parts.append("It is read-only: report in its summary.")
-    for earlier in (run.team.tasks[key] for key in task.blocked_by):
+    for earlier in _forerunners(run, task):
         done = f"done by {earlier.owner}" if earlier.status is Status.COMPLETED else "deleted, so not done"
         parts.append(f"It follows {earlier}, {done}. {earlier.summary}".strip())
+        if task.read_only and earlier.commit:
+            parts.append(f"That task asked for: {_cut(earlier.description, 1500)}")
     if task.saved:
         parts.append(
             "Earlier work on this task is in your worktree, on top of the team branch. Diff shows it."
         )
     return "\n\n".join(filter(None, parts))
+
+
+def _forerunners(run: StoredRun, task: Task) -> list[Task]:
+    """The tasks that it waited for. A review also covers those that they waited for."""
+    keys = list(task.blocked_by)
+    for key in keys if task.read_only else ():  # The list grows as it is walked.
+        keys += [other for other in run.team.tasks[key].blocked_by if other not in keys]
+    return [earlier for earlier in run.team.tasks if earlier.id in keys]
 
 
 def clash_lines(files: Sequence[FileClash], whose: str = "your") -> str:

@@ -14,6 +14,12 @@ from teamtree.tools.spec import ToolResult
 from teamtree.trees.forest import Forest
 from teamtree.trees.tree import Tree
 
+_DENIALS = ("Read-only file system", "Permission denied", "Operation not permitted")
+_WALLS = (
+    "If the sandbox denied this: commands can write only your worktree and $TMPDIR, and git cannot add, "
+    "commit or stash. Completing the task commits your files."
+)
+
 
 def _result(outcome: Outcome, timeout: float, notes: list[str]) -> ToolResult:
     if outcome.timed_out:
@@ -37,7 +43,8 @@ class WriterShell:
         )
         if bar:
             return _result(outcome, timeout, [] if outcome.ok else [f"Your worktree is read-only. {bar}"])
-        return _result(outcome, timeout, await self._look_back())
+        walled = not outcome.ok and any(sign in outcome.output for sign in _DENIALS)
+        return _result(outcome, timeout, [_WALLS] * walled + await self._look_back())
 
     async def _look_back(self) -> list[str]:
         """Notice what the command changed, and warn of changes to other writers' files."""
@@ -54,7 +61,7 @@ class WriterShell:
         team.store.log(Kind.WARNING, self._name, f"a command changed {paths}")
         return [
             f"Warning: this changed {paths}. That will be left out of your submission. Undo it with "
-            "`git restore`, and mail the owner or use RequestFiles if it is needed."
+            "`git restore`, or `rm` for a new file. If it is needed, mail the owner or use RequestFiles."
         ]
 
     async def close(self) -> None:

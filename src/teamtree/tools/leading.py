@@ -78,7 +78,8 @@ class SetOwnership(Dividing):
             raise Refused(
                 f"{member.name} is not a writer, so it cannot own files.", "Spawn a writer for them."
             )
-        return f"{member.name} now owns {', '.join(desk.team.set_owns(member.name, self.owns).owns) or 'nothing'}."
+        owns = desk.team.set_owns(member.name, self.owns).owns
+        return f"{member.name} now owns {', '.join(owns) or 'nothing'}."
 
 
 class Share(Dividing):

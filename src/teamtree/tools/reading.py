@@ -30,6 +30,10 @@ def fitting(lines: Iterable[str], most: int) -> list[str]:
     return kept
 
 
+def is_utf8(data: bytes) -> bool:
+    return data.decode(errors="replace").encode() == data
+
+
 def _listing(lines: list[str], most: int, advice: str) -> str:
     kept = fitting(lines, most)
     return "\n".join(kept + [f"[{len(lines) - len(kept)} more lines. {advice}]"] * (len(kept) < len(lines)))
@@ -63,7 +67,7 @@ class Read(Looking):
         path = view.resolve(self.file_path)
         data = view.read(path)
         if b"\0" in data[:8000]:
-            raise Refused(f"{path} is a binary file of {len(data)} bytes.")
+            raise Refused(f"{path} is a binary or UTF-16 file of {len(data)} bytes.")
         if not data:
             return f"{path} is empty."
         lines = data.decode("utf-8-sig", errors="replace").removesuffix("\n").split("\n")
@@ -76,6 +80,8 @@ class Read(Looking):
         shown = fitting(numbered, self.limit)
         if (last := first + len(shown) - 1) < len(lines):
             shown.append(f"[Lines {first} to {last} of {len(lines)}. Go on with offset={last + 1}.]")
+        if not is_utf8(data):
+            shown.append("[This file is not UTF-8. Bytes that could not be decoded are shown as \ufffd.]")
         return "\n".join(shown)
 
 
@@ -90,13 +96,15 @@ class Glob(Looking):
         prefix = "" if folder == "." else f"{folder}/"
         pattern = self.pattern.removeprefix(f"{view.repo.root}/")
         inside = [name.removeprefix(prefix) for name in view.files() if name.startswith(prefix)]
+        if not inside:
+            view.require(folder)
         found = sorted(prefix + name for name in _selected(pattern, inside))
         return _listing(found, 500, "Narrow the pattern.") or f"No file matches {self.pattern}."
 
 
 class Grep(Looking):
     """Search file contents with a Perl-style regular expression; start it with (?i) to ignore case.
-    Gives path:line:text for each match. Ignored and binary files are left out."""
+    Gives path:line:text for each match, with no lines around it. Ignored and binary files are left out."""
 
     tolerated: ClassVar[tuple[str, ...]] = ("-n", "output_mode")
 
@@ -105,11 +113,16 @@ class Grep(Looking):
     glob: str = Field("", description="Search only the files that match, such as *.py.")
 
     def look(self, view: View) -> str:
-        found = files.grep(view.repo, view.commit, self.pattern, [view.resolve(self.path)])
+        where = view.resolve(self.path)
+        found = files.grep(view.repo, view.commit, self.pattern, [where])
+        if not found:
+            view.require(where)
         if self.glob:
             wanted = _selected(self.glob, {path for path, _, _ in found})
             found = [match for match in found if match[0] in wanted]
-        lines = [f"{path}:{number}:{text[:300]}" for path, number, text in found]
+        lines = [
+            f"{path}:{number}:{text[:300]}{' [cut]' * (len(text) > 300)}" for path, number, text in found
+        ]
         return _listing(lines, 200, "Narrow the pattern, path or glob.") or "No matches."
 
 
@@ -121,7 +134,7 @@ class Diff(Looking):
 
     def look(self, view: View) -> str:
         path, (old, new) = view.resolve(self.path), view.diff_ends()
-        lines = diffs.patch(view.repo, old, new, [path]).splitlines()
+        lines = diffs.patch(view.repo, old, new, [path]).removesuffix("\n").split("\n")
         if len(kept := fitting(lines, len(lines))) == len(lines):
             return "\n".join(kept) or "No changes."
         changed = [

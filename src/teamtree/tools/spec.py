@@ -15,9 +15,16 @@ class ToolSpec:
 @dataclass(frozen=True)
 class ToolCall:
     key: str
-    """Unique among the member's calls, and the same when a call is repeated after a crash."""
+    """Unique among the member's calls, and the same when a call is repeated after a crash.
+
+    An engine that knows which reply a call came in writes it as `<reply>.<position>`."""
     name: str
     input: Any
+
+    @property
+    def reply(self) -> str:
+        """The same for all the calls of one reply, or empty if the engine cannot tell."""
+        return self.key.rpartition(".")[0]
 
 
 @dataclass(frozen=True)

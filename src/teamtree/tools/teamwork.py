@@ -145,7 +145,7 @@ class TaskUpdate(TeamTool):
         if self.status:
             task = board.set_status(team, actor, task, Status(self.status))
         if mine and task.status is Status.MERGING:
-            return ToolResult(f"Submitted {task}. It is merged unless you hear otherwise.", ends_turn=True)
+            return ToolResult(f"Submitted {task} to the merge queue.", ends_turn=True)
         done = (mine and not task.open) or (self.status == "completed" and task.owner == actor)
         return ToolResult(f"Task {task_line(team, task)}", ends_turn=done)
 

@@ -59,6 +59,8 @@ class Toolbox:
         self._desk, self._store, self._on_act = desk, desk.team.store, on_act
         self._tools = {tool.__name__: tool for tool in tools}
         self.specs = tuple(map(spec, tools))
+        self._failed: ToolCall | None = None
+        """The last edit or command that failed."""
 
     async def call(self, call: ToolCall) -> ToolResult:
         """Every failure that the model can do something about comes back as an error result."""
@@ -69,9 +71,23 @@ class Toolbox:
         except (OSError, ValueError) as error:  # A name too long, a full disk, text that cannot be encoded.
             result = ToolResult(f"{call.name} failed: {error}", is_error=True)
         else:
-            return replace(result, text=storable(result.text))
+            return self._answer(call, result)
         self._store.log(Kind.REFUSAL, self._desk.name, result.text, tool=call.name)
+        return self._answer(call, result)
+
+    def _answer(self, call: ToolCall, result: ToolResult) -> ToolResult:
+        if result.is_error and self._tools.get(call.name) in (Write, Edit, Bash):
+            self._failed = call
         return replace(result, text=storable(result.text))
+
+    def _refuse_blind_submission(self, tool: Tool, call: ToolCall) -> None:
+        """A reply is written before any of its results are known, so its claim to be done assumes success."""
+        completes = isinstance(tool, TaskUpdate) and tool.status == "completed"
+        if completes and call.reply and self._failed and self._failed.reply == call.reply:
+            raise Refused(
+                f"The task is still open, because {self._failed.name} failed earlier in this reply.",
+                "Put that right if it matters, then complete the task again. No refusal is counted.",
+            )
 
     def _parse(self, call: ToolCall) -> Tool:
         if call.name not in self._tools:
@@ -92,6 +108,7 @@ class Toolbox:
         desk, gist = self._desk, " ".join(tool.gist().split())[:200]
         result = None if tool.repeatable else self._recall(call)
         if result is None:
+            self._refuse_blind_submission(tool, call)
             with self._store.transaction():
                 desk.team.set_state(desk.name, State.WORKING, f"{call.name} {gist}".strip())
                 self._store.log(Kind.TOOL, desk.name, f"{call.name} {gist}".strip(), tool=call.name)

@@ -53,6 +53,14 @@ class View:
             raise self._missing(path)
         return data
 
+    def require(self, path: str) -> None:
+        """Refuse a path with no files at or under it, so that a typo is not taken for an empty result."""
+        if path == "." or any(f"{name}/".startswith(f"{path}/") for name in self.files()):
+            return
+        if not self.commit and (self.repo.root / path).exists():
+            raise Refused(f"{path} is empty or ignored by git, so it was not searched.", "Use Read or Bash.")
+        raise self._missing(path)
+
     def _missing(self, path: str) -> Refused:
         known = self.files()
         if path == "." or any(name.startswith(f"{path}/") for name in known):

@@ -1,7 +1,11 @@
 """Tools that change a writer's files, and the shell."""
 
-import os
+import codecs
+import difflib
+import re
 import shutil
+from collections import Counter
+from itertools import islice
 from typing import ClassVar
 
 from pydantic import Field
@@ -9,6 +13,7 @@ from pydantic import Field
 from teamtree.errors import Refused
 from teamtree.tools.blocking import blocking
 from teamtree.tools.desk import Desk, Tool, write_bar
+from teamtree.tools.reading import fitting, is_utf8
 from teamtree.tools.spec import ToolResult
 from teamtree.tools.views import View
 
@@ -60,9 +65,24 @@ class Write(Changing):
     content: str
 
     def change(self, view: View, path: str) -> str:
-        verb = "Replaced" if os.path.lexists(view.repo.root / path) else "Created"
-        _save(view, path, self.content)
-        return f"{verb} {path}."
+        if not (view.repo.root / path).is_file():
+            _save(view, path, self.content)
+            return f"Created {path}."
+        # Read shows neither carriage returns nor a byte order mark, so the model cannot keep them itself.
+        old, text = view.read(path), self.content
+        if "\r" not in text and old.count(b"\r\n") * 2 > old.count(b"\n"):
+            text = text.replace("\n", "\r\n")
+        if old.startswith(codecs.BOM_UTF8):
+            text = "\ufeff" + text.removeprefix("\ufeff")
+        if not is_utf8(old) and not text.isascii():
+            raise _other_encoding(path)
+        _save(view, path, text)
+        return f"Replaced {path}."
+
+
+def _other_encoding(path: str) -> Refused:
+    hint = "Edit can change its ASCII text. For other characters, use Bash and the file's own encoding."
+    return Refused(f"{path} is not UTF-8, and this change would damage it.", hint)
 
 
 class Edit(Changing):
@@ -73,8 +93,10 @@ class Edit(Changing):
     replace_all: bool = Field(False, description="Replace every match.")
 
     def change(self, view: View, path: str) -> str:
-        text = view.read(path).decode(errors="surrogateescape")
-        old, new = self.old_string, self.new_string
+        data, old, new = view.read(path), self.old_string, self.new_string
+        if not (old + new).isascii() and not is_utf8(data):
+            raise _other_encoding(path)
+        text = data.decode(errors="surrogateescape")
         # Read shows no carriage returns, so the model sends none.
         if "\r\n" in text and "\r" not in old + new and old.replace("\n", "\r\n") in text:
             old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
@@ -84,17 +106,31 @@ class Edit(Changing):
         line = text.count("\n", 0, text.index(old)) + 1
         if count > 1 and not self.replace_all:
             hint = "Include more of the lines around it, or set replace_all."
-            raise Refused(f"old_string is in {path} {count} times, first at line {line}.", hint)
+            raise Refused(f"old_string is in {path} {count} times, at lines {_places(text, old)}.", hint)
         _save(view, path, text.replace(old, new))
         return f"Edited {path} at line {line}" + (f" and {count - 1} more places." if count > 1 else ".")
 
 
+def _places(text: str, wanted: str, most: int = 10) -> str:
+    starts = [match.start() for match in islice(re.finditer(re.escape(wanted), text), most + 1)]
+    lines = [str(text.count("\n", 0, start) + 1) for start in starts[:most]]
+    return ", ".join(lines) + " and more" * (len(starts) > most)
+
+
 def _near_miss(text: str, wanted: str) -> str:
-    first = wanted.strip().partition("\n")[0].strip()
-    for number, line in enumerate(text.split("\n"), 1):
-        if first and first in line:
-            return f"It starts at line {number}, but whitespace or a later line differs. Read it there."
-    return "Read the file again, and copy the text exactly."
+    """The passage most like `wanted`, so that the next call can be the edit and not a Read."""
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    bare, sought = [line.strip() for line in lines], [line.strip() for line in wanted.strip().split("\n")]
+    offsets = {line: at for at, line in enumerate(sought) if line}
+    starts = Counter(max(at - offsets[line], 0) for at, line in enumerate(bare) if line in offsets)
+    if not starts and sought[0]:
+        close = difflib.get_close_matches(sought[0][:200], [line[:200] for line in bare[:5000]], 1, 0.7)
+        starts = Counter(at for at, line in enumerate(bare) if sought[0] in line or line[:200] in close)
+    if not starts:
+        return "Nothing like it is there. Read the file again, and copy the text exactly."
+    start = starts.most_common(1)[0][0]
+    passage = "\n".join(fitting(lines[start : start + len(sought) + 1], 40))
+    return f"The closest text starts at line {start + 1}:\n{passage}"
 
 
 class Bash(Tool):

@@ -1,0 +1,53 @@
+import json
+
+from teamtree.scripted import call, has_called, reply, was_sent
+from tests.teams import bash, done, plan, reviewer, run, task, write, writer
+
+
+def test_bad_calls_are_explained_and_a_reply_with_a_failed_step_submits_nothing(project):
+    missed = call("Edit", file_path="a", old_string="two", new_string="2")
+    bad = [call("Read", path="a"), call("Read", file_path="a", limit=0), call("Reed"), write("x" * 300, "")]
+    ran = run(
+        project,
+        {
+            "lead": plan(writer("a"), task("Add", "a")),
+            "a": [
+                reply(*bad),
+                reply(write("a", "one\n"), missed, done(1)),
+                reply(bash("false"), done(1)),
+                reply(write("a", "2\n"), done(1)),
+            ],
+        },
+    )
+
+    results = ran.results("a")
+    assert all(result.is_error for result in results[:4])
+    assert "Its parameters are: file_path, offset, limit." in results[0].text
+    assert "Did you mean Read?" in results[2].text
+    assert "still open, because Edit failed" in results[6].text
+    assert "still open, because Bash failed" in results[8].text
+    assert project.show("teamtree/job/team", "a") == "2\n"
+    assert len(json.dumps(ran.server.calls("a")[0].body)) < 20_000
+
+
+def test_a_conflict_can_be_edited_from_its_letter_and_a_reviewer_knows_all_that_was_asked(project):
+    def settle(request):
+        marked = request.text.split("The marked lines of README.md:\n<output>\n")[1].split("\n</output>")[0]
+        return reply(call("Edit", file_path="README.md", old_string=marked, new_string="A and B"), done(2))
+
+    ran = run(
+        project,
+        {
+            "lead": plan(
+                *(writer("a"), writer("b"), reviewer("critic")),
+                *(task("Say A", "a"), task("Say B", "b"), task("Go on", "a", blockedBy=["1"])),
+                task("Review", "critic", blockedBy=["2", "3"], readOnly=True),
+            ),
+            "a": [reply(write("README.md", "A\n"), done(1), after=has_called("b", 1)), done(3)],
+            "b": [reply(write("README.md", "B\n"), done(2), after=was_sent("a", "Go on")), settle],
+            "critic": [done(4)],
+        },
+    )
+
+    assert project.show("teamtree/job/team", "README.md") == "A and B\n"
+    assert "Do the job" in ran.heard("critic") and "Please: Say A." in ran.heard("critic")
