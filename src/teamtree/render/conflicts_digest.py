@@ -1,0 +1,177 @@
+"""What the formats of a conflict report say, with findings that repeat among pairs told once.
+
+Functions that take `show` pass every name through it, and it must make the name safe for the format.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from teamtree.conflicts.model import Kind, Pair, Report, Verdict
+from teamtree.render.terminal import counted
+
+Show = Callable[[str], str]
+Couple = tuple[str, str]
+
+INHERITED = "inherited"
+STATES = ("conflict", INHERITED, "breaks", "unknown", "overlap", "clean")
+TROUBLE = STATES[:4]
+MARKS = dict(zip(STATES, "Xx!?o.", strict=True))
+_MOST_GROUPS = 6
+
+
+class Excerpt(NamedTuple):
+    """One side's half of a hunk."""
+
+    span: tuple[int, int]
+    lines: tuple[str, ...]
+
+    @property
+    def where(self) -> str:
+        first, last = self.span
+        if not self.lines:
+            return f"no lines here (near line {first})"
+        return f"line {first}" if first == last else f"lines {first}-{last}"
+
+
+@dataclass(frozen=True)
+class Clash:
+    """Places in one file at which the same pairs conflict."""
+
+    path: str
+    kind: Kind
+    couples: tuple[Couple, ...]
+    places: list[dict[Excerpt, list[str]]]
+    """For each place, every version of its lines, and the sides that have it."""
+
+
+def state(pair: Pair) -> str:
+    return INHERITED if pair.via else pair.verdict.value
+
+
+def headline(report: Report, show: Show) -> str:
+    if not report.sides:
+        return f"There is nothing to compare with {show(report.base.name)}."
+    tally = Counter(pair.verdict.value for pair in report.pairs)
+    found = ", ".join(f"{tally[name]} {name}" for name in STATES if name in tally)
+    lead = "No conflicts. " * (not tally.keys() & set(TROUBLE))
+    sides, pairs = counted(len(report.sides), "side"), counted(len(report.pairs), "pair")
+    return f"{lead}{sides} and the base {show(report.base.name)} make {pairs}: {found}."
+
+
+def matrix_names(report: Report, most: int) -> list[str]:
+    """The base and all sides if at most `most`; else those in trouble; else none."""
+    names = [side.name for side in (report.base, *report.sides)]
+    if len(names) > most:
+        troubled = troubles(report)
+        names = [names[0], *(name for name in names[1:] if name in troubled)]
+    return names if 1 < len(names) <= most else []
+
+
+def matrix(report: Report, names: Sequence[str]) -> list[list[str]]:
+    """The state of each two names, and "" on the diagonal."""
+    states = {(pair.a, pair.b): state(pair) for pair in report.pairs}
+    return [[states.get((a, b)) or states.get((b, a), "") for b in names] for a in names]
+
+
+def troubles(report: Report) -> dict[str, str]:
+    """For each side in a pair that needs attention, how many such pairs it has. The worst comes first."""
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    for pair in report.having(Verdict.CONFLICT, Verdict.BREAKS, Verdict.UNKNOWN):
+        for name in (pair.a, pair.b):
+            tallies[name][state(pair)] += 1
+    return {
+        name: ", ".join(f"{tally[kind]} {kind}" for kind in TROUBLE if tally[kind])
+        for name, tally in sorted(tallies.items(), key=lambda item: -item[1].total())
+    }
+
+
+def clashes(report: Report) -> list[Clash]:
+    """The conflicts that are not inherited, by file."""
+    files: dict[tuple[str, Kind], list[tuple[Couple, list[tuple[Excerpt, Excerpt]]]]] = defaultdict(list)
+    for pair in report.pairs:
+        for file in () if pair.via else pair.files:
+            hunks = [(Excerpt(h.a, h.a_lines), Excerpt(h.b, h.b_lines)) for h in file.hunks]
+            files[file.path, file.kind].append(((pair.a, pair.b), hunks))
+    found = []
+    for (path, kind), entries in files.items():
+        if bare := tuple(couple for couple, hunks in entries if not hunks):
+            found.append(Clash(path, kind, bare, []))
+        links = [((a, one), (b, other)) for (a, b), hunks in entries for one, other in hunks]
+        found += [Clash(path, kind, couples, places) for couples, places in _places(links).items()]
+    return found
+
+
+def _places(
+    links: Sequence[tuple[tuple[str, Excerpt], tuple[str, Excerpt]]],
+) -> dict[tuple[Couple, ...], list[dict[Excerpt, list[str]]]]:
+    """Hunks are at one place if the same lines of the same side are in both."""
+    leaders = {end: end for link in links for end in link}
+
+    def leader(end: tuple[str, Excerpt]) -> tuple[str, Excerpt]:
+        while leaders[end] != end:
+            leaders[end] = leaders[leaders[end]]
+            end = leaders[end]
+        return end
+
+    for one, other in links:
+        leaders[leader(other)] = leader(one)
+    couples = _grouped((leader(one), (one[0], other[0])) for one, other in links)
+    ends = _grouped((leader(end), end) for end in list(leaders))
+    return _grouped(
+        (tuple(dict.fromkeys(couples[key])), _grouped((excerpt, name) for name, excerpt in ends[key]))
+        for key in couples
+    )
+
+
+def inherited(report: Report) -> dict[tuple[str, ...], list[Couple]]:
+    return _grouped((pair.via, (pair.a, pair.b)) for pair in report.pairs if pair.via)
+
+
+def reasons(report: Report, *verdicts: Verdict) -> dict[str, list[Couple]]:
+    return _grouped((pair.reason, (pair.a, pair.b)) for pair in report.having(*verdicts) if pair.reason)
+
+
+def overlaps(report: Report) -> dict[str, list[Couple]]:
+    """By file, the pairs that both change it and still merge."""
+    found = _grouped((path, (p.a, p.b)) for p in report.having(Verdict.OVERLAP) for path in p.shared)
+    return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+
+
+def left_out(report: Report) -> list[str]:
+    merged = set(report.order)
+    return [side.name for side in report.sides if side.name not in merged]
+
+
+def listed(names: Sequence[str], show: Show, most: int = 8) -> str:
+    more = f" and {len(names) - most} more" * (len(names) > most)
+    return ", ".join(map(show, names[:most])) + more
+
+
+def who(couples: Sequence[Couple], show: Show) -> str:
+    """Exactly these pairs in few words: "any two of a, b, c", or "a with b, c; d with e"."""
+    rivals = _grouped(both for a, b in couples for both in ((a, b), (b, a)))
+    if len(rivals) > 2 and all(len(others) == len(rivals) - 1 for others in rivals.values()):
+        return f"any two of {listed(list(rivals), show)}"
+    groups: list[str] = []
+    told = 0
+    while any(rivals.values()) and len(groups) < _MOST_GROUPS:
+        others = max(rivals.values(), key=len)
+        alike = [name for name in rivals if rivals[name] == others]
+        groups.append(f"{listed(alike, show)} with {listed(others, show)}")
+        told += len(alike) * len(others)
+        rivals = {k: [n for n in names if n not in alike] for k, names in rivals.items() if k not in alike}
+    rest = [f"and {counted(len(couples) - told, 'more pair')}"] * (told < len(couples))
+    return "; ".join(groups + rest)
+
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+def _grouped(items: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
+    groups: dict[_Key, list[_Value]] = {}
+    for key, value in items:
+        groups.setdefault(key, []).append(value)
+    return groups

@@ -1,0 +1,75 @@
+"""A conflict report as one page that needs no network.
+
+The report travels as JSON, and the page's script puts it on the screen as text nodes only.
+"""
+
+import json
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from teamtree.conflicts.model import Pair, Report
+from teamtree.render import conflicts_digest as digest
+from teamtree.render.conflicts_digest import Excerpt
+from teamtree.render.terminal import plain
+
+
+def report_html(report: Report) -> str:
+    page, style, script = (
+        (files(__package__) / "page" / f"conflicts.{ending}").read_text("utf-8")
+        for ending in ("html", "css", "js")
+    )
+    policy = (
+        f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    # Without "<", nothing in the data can end its script element.
+    data = json.dumps(_data(report), separators=(",", ":")).replace("<", "\\u003c")
+    return Template(page).substitute(policy=policy, style=style, script=script, data=data)
+
+
+def _hashed(source: str) -> str:
+    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
+
+
+def _data(report: Report) -> dict[str, Any]:
+    """Sides and excerpts are named by position. A clean pair with nothing to tell is left out."""
+    sides = (report.base, *report.sides)
+    numbers = {side.name: number for number, side in enumerate(sides)}
+    excerpts: dict[Excerpt, int] = {}
+
+    def excerpt(span: tuple[int, int], lines: tuple[str, ...]) -> int:
+        return excerpts.setdefault(Excerpt(span, lines), len(excerpts))
+
+    def details(pair: Pair) -> dict[str, Any]:
+        clashes = [
+            [plain(f.path), f.kind, [[excerpt(h.a, h.a_lines), excerpt(h.b, h.b_lines)] for h in f.hunks]]
+            for f in pair.files
+        ]
+        told = {
+            "reason": plain(pair.reason or ""),
+            "files": clashes,
+            "shared": [*map(plain, pair.shared)],
+            "via": [*map(plain, pair.via)],
+        }
+        known = {"a": numbers[pair.a], "b": numbers[pair.b], "state": digest.state(pair)}
+        return known | {key: value for key, value in told.items() if value}
+
+    pairs = [details(pair) for pair in report.pairs if pair.reason or digest.state(pair) != "clean"]
+    return {
+        "headline": digest.headline(report, plain),
+        "sides": [
+            {"name": plain(side.name), "note": "uncommitted work" if side.uncommitted else side.commit[:10]}
+            for side in sides
+        ],
+        "pairs": pairs,
+        "excerpts": [
+            {"first": e.span[0], "where": e.where, "lines": [*map(plain, e.lines)]} for e in excerpts
+        ],
+        "contested": [[plain(file.path), len(file.sides), file.conflicts] for file in report.contested],
+        "order": [*map(plain, report.order)],
+        "leftOut": [*map(plain, digest.left_out(report))],
+        "warnings": [plain(warning.message) for warning in report.warnings],
+    }

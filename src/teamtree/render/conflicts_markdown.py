@@ -1,0 +1,143 @@
+"""A conflict report as a pull request comment."""
+
+from collections.abc import Mapping, Sequence
+
+from teamtree.conflicts.model import Report, Verdict
+from teamtree.render import conflicts_digest as digest
+from teamtree.render.conflicts_digest import STATES, Clash, Excerpt, listed, who
+from teamtree.render.markdown import COMMENT_LIMIT, code, fenced, inline, table
+from teamtree.render.terminal import counted
+
+_MOST_COLUMNS = 21
+_MOST_ROWS = 10
+_MOST_VERSIONS = 6
+_MOST_PLACES = 5
+_MOST_LINES = 20
+_LONGEST_LINE = 240
+_MOST_IN_ORDER = 300
+_SPARE = 2_000  # For headings, the notes on what was cut, and whatever the poster adds.
+_MARKS = dict(zip(STATES, "❌🔗💥❓🟡✅", strict=True))
+
+
+def report_markdown(report: Report) -> str:
+    """The report, short enough for a GitHub comment. A section that was cut says by how much."""
+    uncommitted = [side.name for side in report.sides if side.uncommitted]
+    opening = [digest.headline(report, code), *_matrix(report)]
+    opening += [f"With uncommitted work: {listed(uncommitted, code)}"] * bool(uncommitted)
+    sections = {
+        "## Conflict report": opening,
+        "### Conflicts": [_clash(clash) for clash in digest.clashes(report)],
+        "### Inherited conflicts": [
+            f"- via {listed(via, code)}: {who(couples, code)}"
+            for via, couples in digest.inherited(report).items()
+        ],
+        "### Merge, but fail together": _reasons(report, Verdict.BREAKS),
+        "### Unknown": _reasons(report, Verdict.UNKNOWN),
+        "### Overlaps (they merge)": _brief(
+            [f"{code(path)}: {who(pairs, code)}" for path, pairs in digest.overlaps(report).items()], "file"
+        ),
+        "### Notes": _brief(
+            [
+                f"{who(couples, code)}: {inline(reason)}"
+                for reason, couples in digest.reasons(report, Verdict.CLEAN, Verdict.OVERLAP).items()
+            ],
+            "note",
+        ),
+        "### Most contested files": _brief(
+            [
+                f"{code(file.path)}: {len(file.sides)} sides, {counted(file.conflicts, 'conflict')}"
+                for file in report.contested
+            ],
+            "file",
+        ),
+        "### Merge order (simulated)": _order(report),
+        "### Warnings": [f"- {inline(warning.message)}" for warning in report.warnings],
+    }
+    return _within_limit({title: blocks for title, blocks in sections.items() if blocks})
+
+
+def _within_limit(sections: Mapping[str, Sequence[str]]) -> str:
+    """Drops whole blocks, so that no fence is left open. Short sections pass their share on to long ones."""
+    room = COMMENT_LIMIT - _SPARE
+    kept: dict[str, list[str]] = {title: [] for title in sections}
+    for done, title in enumerate(sorted(sections, key=lambda title: sum(map(_size, sections[title])))):
+        floor = room - room // (len(sections) - done)
+        for block in sections[title]:
+            if room - _size(block) >= floor:
+                kept[title].append(block)
+                room -= _size(block)
+        if cut := len(sections[title]) - len(kept[title]):
+            kept[title].append(
+                f"_Cut to fit a comment: {cut} of {counted(len(sections[title]), 'item')}. "
+                "`teamtree conflicts --format html` shows all._"
+            )
+    return "\n\n".join(block for title, blocks in kept.items() for block in (title, *blocks))
+
+
+def _size(block: str) -> int:
+    """In bytes, which are never fewer than characters, however those are counted."""
+    return len(block.encode()) + 2
+
+
+def _more(count: int, noun: str) -> list[str]:
+    return [f"… and {counted(count, f'more {noun}')}"] * (count > 0)
+
+
+def _brief(items: Sequence[str], noun: str) -> list[str]:
+    rows = [*items[:_MOST_ROWS], *_more(len(items) - _MOST_ROWS, noun)]
+    return ["\n".join(f"- {row}" for row in rows)] if rows else []
+
+
+def _matrix(report: Report) -> list[str]:
+    names = digest.matrix_names(report, _MOST_COLUMNS)
+    if not names:
+        rows = _brief([f"{code(name)}: {tally}" for name, tally in digest.troubles(report).items()], "side")
+        return ["Too many sides for a matrix. With the most trouble:", *rows] if rows else []
+    states = digest.matrix(report, names)
+    body = [
+        [f"**{number}** {code(name)}{' (base)' * (not number)}", *(_MARKS.get(state, "") for state in row)]
+        for number, (name, row) in enumerate(zip(names, states, strict=True))
+    ]
+    legend = " · ".join(f"{_MARKS[state]} {state}" for state in STATES if any(state in row for row in states))
+    if hidden := len(report.sides) + 1 - len(names):
+        legend += f". Not shown: {counted(hidden, 'side')} with only clean or overlap pairs."
+    return [f"{table([['Side', *map(str, range(len(names)))], *body])}\n\n{legend}"]
+
+
+def _clash(clash: Clash) -> str:
+    title = f"**{code(clash.path)}** ({clash.kind}): {who(clash.couples, code)}"
+    blocks = []
+    for place in clash.places[:_MOST_PLACES]:
+        for excerpt, names in list(place.items())[:_MOST_VERSIONS]:
+            blocks += [f"{listed(names, code)}: {excerpt.where}", *_excerpt(excerpt)]
+        blocks += _more(len(place) - _MOST_VERSIONS, "version")
+    blocks += _more(len(clash.places) - _MOST_PLACES, "place")
+    folded = ["<details><summary>Clashing lines</summary>", *blocks, "</details>"] if blocks else []
+    return "\n\n".join([title, *folded])
+
+
+def _excerpt(excerpt: Excerpt) -> list[str]:
+    digits = len(str(excerpt.span[1]))
+    lines = [f"{number:>{digits}} | {line}" for number, line in enumerate(excerpt.lines, excerpt.span[0])]
+    return [_quoted(lines, _MOST_LINES)] if lines else []
+
+
+def _quoted(lines: Sequence[str], most: int) -> str:
+    shown = [line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines[:most]]
+    return fenced("\n".join(shown + _more(len(lines) - most, "line")))
+
+
+def _reasons(report: Report, verdict: Verdict) -> list[str]:
+    blocks = []
+    for reason, couples in digest.reasons(report, verdict).items():
+        first, *output = reason.strip().splitlines() or [""]
+        quoted = f"\n\n{_quoted(output, 3 * _MOST_LINES)}" if output else ""
+        blocks.append(f"{who(couples, code)}: {inline(first)}{quoted}")
+    return blocks
+
+
+def _order(report: Report) -> list[str]:
+    blocks = [listed(report.order, code, _MOST_IN_ORDER)] if report.order else []
+    if left_out := digest.left_out(report):
+        blocks.append(f"Left out: {listed(left_out, code, 20)}")
+    return blocks

@@ -1,0 +1,41 @@
+"""Fit text to terminal columns, of which a character takes none, one or two. The text must be `plain`."""
+
+from collections.abc import Iterator
+from unicodedata import category, east_asian_width
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if category(c) not in ("Mn", "Me", "Cf"))
+
+
+def pieces(text: str, width: int) -> Iterator[str]:
+    """`text` cut wherever a row is full. There is always a first piece."""
+    start = used = 0
+    for index, size in enumerate(map(width_of, text)):
+        if used and used + size > width:
+            yield text[start:index]
+            start, used = index, 0
+        used += size
+    yield text[start:]
+
+
+def fitted(name: str, width: int) -> str:
+    """`name` in exactly `width` columns. A long one loses its middle, since names differ at either end."""
+    if width_of(name) > width:
+        head = next(pieces(name, width // 3))
+        name = f"{head}…{next(pieces(name[::-1], width - width_of(head) - 1))[::-1]}"
+    return name + " " * (width - width_of(name))
+
+
+def wrapped(text: str, width: int, indent: str = "", hang: str = "  ") -> list[str]:
+    """`text` broken at spaces, and inside a word only if that is longer than a row."""
+    rows: list[str] = []
+    for word in text.split(" "):
+        for piece in pieces(word, width - len(indent + hang)):
+            if rows and width_of(f"{rows[-1]} {piece}") <= width:
+                rows[-1] += f" {piece}"
+            else:
+                rows.append(indent + hang * bool(rows) + piece)
+    return rows
