@@ -30,7 +30,7 @@ def test_a_conflict_names_its_pair_and_the_writer_repairs_it(project):
     ran = run(project, scripts, check="python limits.py")
 
     refusal, again = (request.text for request in ran.server.calls("b")[1:])
-    assert all(words in refusal for words in ("a's task 1", "Work of a", "+LIMIT = 2", "limits.py"))
+    assert all(words in refusal for words in ("task 1 by a", "Work of a", "+LIMIT = 2", "limits.py"))
     assert "LIMIT = 2\n=======\nLIMIT = 3" in again and "markers, at limits.py:1" in again
     [pair] = ran.json["conflicts"]
     assert ({pair["a"], pair["b"]}, pair["verdict"], pair["settled"]) == ({"a", "b"}, "conflict", True)

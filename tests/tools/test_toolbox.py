@@ -4,7 +4,7 @@ from teamtree.scripted import call, has_called, reply, was_sent
 from tests.teams import bash, done, plan, reviewer, run, task, write, writer
 
 
-def test_bad_calls_are_explained_and_a_reply_with_a_failed_step_submits_nothing(project):
+def test_bad_calls_are_explained_and_a_reply_with_a_failed_edit_submits_nothing(project):
     missed = call("Edit", file_path="a", old_string="two", new_string="2")
     bad = [call("Read", path="a"), call("Read", file_path="a", limit=0), call("Reed"), write("x" * 300, "")]
     ran = run(
@@ -14,8 +14,7 @@ def test_bad_calls_are_explained_and_a_reply_with_a_failed_step_submits_nothing(
             "a": [
                 reply(*bad),
                 reply(write("a", "one\n"), missed, done(1)),
-                reply(bash("false"), done(1)),
-                reply(write("a", "2\n"), done(1)),
+                reply(write("a", "2\n"), bash("grep missing a"), done(1)),
             ],
         },
     )
@@ -25,7 +24,6 @@ def test_bad_calls_are_explained_and_a_reply_with_a_failed_step_submits_nothing(
     assert "Its parameters are: file_path, offset, limit." in results[0].text
     assert "Did you mean Read?" in results[2].text
     assert "still open, because Edit failed" in results[6].text
-    assert "still open, because Bash failed" in results[8].text
     assert project.show("teamtree/job/team", "a") == "2\n"
     assert len(json.dumps(ran.server.calls("a")[0].body)) < 20_000
 

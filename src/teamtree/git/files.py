@@ -1,6 +1,7 @@
 """List, read and search files, in a commit or in a worktree."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from teamtree.errors import GitError
@@ -44,10 +45,9 @@ def grep(repo: Repo, commit: str | None, pattern: str, paths: Sequence[str]) -> 
         done = repo.attempt(*plain, "grep", "-E", *flags)
     if done.code > 1:
         raise GitError(done.stderr.removeprefix("fatal: "))
-    rows = (line.split(b"\0", 2) for line in done.stdout.split(b"\n"))
+    rows = re.findall(rb"([^\0]*)\0(\d+)\0(.*)\n", done.stdout)
     prefix = f"{commit}:" if commit else ""
     return [
         (os.fsdecode(row[0]).removeprefix(prefix), int(row[1]), row[2].decode(errors="replace").rstrip("\r"))
         for row in rows
-        if len(row) == 3
     ]

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from teamtree.conflicts.model import Pair, Verdict
 from teamtree.git import diffs, files
@@ -13,17 +14,18 @@ from teamtree.runner.runs import StoredRun
 from teamtree.team.store import Kind
 from teamtree.team.tasks import Task
 from teamtree.team.team import MetConflict, Team
+from teamtree.tools.blocking import blocking
 
 _MARKED = re.compile(r"^<{7,} .*?^>{7,} [^\n]*", re.MULTILINE | re.DOTALL)
 
 
 def label(task: Task) -> str:
     """A task's name in the merge queue, whose notes may quote it."""
-    return f"{task.owner}'s task {task.id}"
+    return f"task {task.id} by {task.owner}"
 
 
 def labelled(team: Team, name: str) -> Task:
-    return team.tasks[name.rpartition(" ")[2]]
+    return team.tasks[name.split()[1]]
 
 
 def merged_tasks(team: Team) -> list[Candidate]:
@@ -31,28 +33,53 @@ def merged_tasks(team: Team) -> list[Candidate]:
     return [Candidate(label(task), task.commit or "", task.subject) for task in done]
 
 
-def record(team: Team, pair: Pair, tasks: Sequence[str]) -> bool:
-    """Remember that the pair met in these tasks. Returns whether that is news."""
-    key = " ".join([pair.verdict, *sorted(tasks)])
-    fresh = key not in team.conflicts
+def _key(verdict: Verdict, tasks: Sequence[str]) -> str:
+    return " ".join([verdict, *sorted(tasks)])
+
+
+def record(team: Team, pair: Pair, tasks: Sequence[str]) -> Pair | None:
+    """Remember that the pair met in these tasks. Returns what is news: the pair, with its new files."""
+    key = _key(pair.verdict, tasks)
+    before = Pair.from_json(team.conflicts[key].pair) if key in team.conflicts else None
+    known = (
+        {file.path: file for file in (before if before.a == pair.a else before.swapped()).files}
+        if before
+        else {}
+    )
+    fresh = replace(pair, files=tuple(file for file in pair.files if file.path not in known))
+    whole = replace(pair, files=tuple((known | {file.path: file for file in pair.files}).values()))
     with team.store.transaction():
-        team.conflicts.put(key, MetConflict(pair.to_json(), tuple(tasks)))
-        if fresh:
-            where = f" in {letters.listed([file.path for file in pair.files], 5)}" if pair.files else ""
-            what = "fail the check together" if pair.verdict is Verdict.BREAKS else f"conflict{where}"
-            team.store.log(Kind.CONFLICT, None, f"{pair.a} and {pair.b} {what}", a=pair.a, b=pair.b)
+        team.conflicts.put(key, MetConflict(whole.to_json(), tuple(tasks)))
+        if before and not fresh.files:
+            return None
+        where = f" in {letters.listed([file.path for file in fresh.files], 5)}" if fresh.files else ""
+        what = "fail the check together" if pair.verdict is Verdict.BREAKS else f"conflict{where}"
+        team.store.log(Kind.CONFLICT, None, f"{pair.a} and {pair.b} {what}", a=pair.a, b=pair.b)
     return fresh
 
 
-def record_left(run: StoredRun, task: Task, left: Left) -> None:
+def settle(team: Team, tasks: Sequence[str]) -> None:
+    if (key := _key(Verdict.CONFLICT, tasks)) in team.conflicts and not team.conflicts[key].settled:
+        team.conflicts.update(key, settled=True)
+
+
+def record_left(run: StoredRun, task: Task, left: Left) -> list[tuple[Pair, Task | None]]:
+    """Record a refusal's pairs. Returns those that are news, each with the other party's task."""
     if left.reason not in (Reason.CONFLICT, Reason.BREAKS):
-        return
-    verdict, name = Verdict(left.reason), task.owner or label(task)
-    for partner in (labelled(run.team, each) for each in left.partners):
-        pair = Pair(name, partner.owner or label(partner), verdict, left.note or None, left.files)
-        record(run.team, pair, [task.id, partner.id])
-    if not left.partners:
-        record(run.team, Pair(name, run.branch, verdict, left.note or None, left.files), [task.id])
+        return []
+    news: list[tuple[Pair, Task | None]] = []
+    for partner in (labelled(run.team, each) if each else None for each in left.partners or [""]):
+        other = (partner.owner or label(partner)) if partner else run.branch
+        pair = Pair(task.owner or label(task), other, Verdict(left.reason), left.note or None, left.files)
+        if fresh := record(run.team, pair, [task.id, partner.id] if partner else [task.id]):
+            news.append((fresh, partner))
+    return news
+
+
+async def with_merged(run: StoredRun, task: Task, tip: str) -> tuple[Left, ...]:
+    """How the task's saved work conflicts with the tasks already merged, if it does."""
+    waiting, earlier = [Candidate(label(task), task.saved or "", task.subject)], merged_tasks(run.team)
+    return (await blocking(lambda _: merge_candidates(run.repo, tip, waiting, None, earlier=earlier))).left
 
 
 async def about_partners(run: StoredRun, left: Left, commits: dict[str, str]) -> list[str]:
@@ -60,11 +87,11 @@ async def about_partners(run: StoredRun, left: Left, commits: dict[str, str]) ->
     parts = []
     for name in left.partners[:3]:
         task = labelled(run.team, name)
-        parts.append(f"{task.owner}'s {task}: {task.summary or task.description}")
+        parts.append(f"About {task} by {task.owner}: {task.summary or task.description}")
         if commit := commits.get(name) or task.commit or task.saved:
             paths = [file.path for file in left.files]
             patch = await asyncio.to_thread(diffs.patch, run.repo, f"{commit}^", commit, paths)
-            parts.append(f"{task.owner}'s change:\n{letters.fenced(patch, 8000)}")
+            parts.append(f"Its change:\n{letters.fenced(patch, 8000)}")
     return parts
 
 
@@ -84,10 +111,8 @@ def _marked_passages(run: StoredRun, tip: str, saved: str) -> list[str]:
 
 async def on_loading(run: StoredRun, task: Task, tip: str, marked: Sequence[str]) -> str:
     """What a writer is told when its saved work does not merge with the team branch."""
-    waiting, earlier = [Candidate(label(task), task.saved or "", task.subject)], merged_tasks(run.team)
-    result = await asyncio.to_thread(merge_candidates, run.repo, tip, waiting, None, earlier=earlier)
     parts = []
-    for left in result.left:
+    for left in await with_merged(run, task, tip):
         record_left(run, task, left)
         others = " and ".join(left.partners) or "the team branch"
         parts += [f"Your work conflicts with {others}:\n{letters.clash_lines(left.files)}"]

@@ -4,7 +4,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Sequence
 
-from teamtree.conflicts.model import FileClash
+from teamtree.conflicts.model import FileClash, Pair
 from teamtree.merge.model import CheckState
 from teamtree.runner.runs import StoredRun
 from teamtree.team.members import Member, State
@@ -114,6 +114,25 @@ def clash_lines(files: Sequence[FileClash], whose: str = "your") -> str:
             f"- {file.path} ({file.kind})" + (f", {whose} lines {listed(spans, 8)}" if spans else "")
         )
     return "\n".join(lines + [f"- and {len(files) - 20} more files"] * (len(files) > 20))
+
+
+def conflict_warning(pair: Pair, theirs: Task | None) -> str:
+    """For side `a`, whose work in progress has begun to conflict."""
+    other = f"{pair.b}, in {theirs}" if theirs else "the team branch"
+    parts = [f"Your work in progress conflicts with that of {other}:\n{clash_lines(pair.files)}"]
+    for file in pair.files[:3]:
+        for hunk in file.hunks[:3]:
+            place = f"{file.path}, their lines {hunk.b[0]}-{hunk.b[1]}"
+            lines = fenced("\n".join(line.rstrip("\r\n") for line in hunk.b_lines), 1500)
+            parts.append(f"{place}:\n{lines}" if hunk.b_lines else f"They delete those lines of {file.path}.")
+    if theirs and theirs.status is not Status.COMPLETED:
+        advice = f"{pair.b} is told too. If the two changes disagree, settle it with {pair.b} by mail now."
+    else:
+        advice = "That work is merged already."
+    parts.append(
+        f"{advice} If both belong, just go on: a conflict that remains comes back with markers to edit."
+    )
+    return "\n".join(parts)
 
 
 def quiet(run: StoredRun) -> str:

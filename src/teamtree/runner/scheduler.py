@@ -48,6 +48,7 @@ class Scheduler:
 
     async def play(self) -> None:
         """Run the team until the lead ends the run. Raises Halt if it stops short. Nothing outlives it."""
+        radar = asyncio.create_task(self._turns.radar.watch())
         try:
             await asyncio.gather(
                 self.workshop.open_trees(), self._turns.open(), self._submissions.catch_up(doubt_red=True)
@@ -60,7 +61,8 @@ class Scheduler:
             for name, job in self._jobs.items():
                 if name != _QUEUE:  # It stops with its check, or else finishes recording its merge.
                     job.cancel()
-            await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+            radar.cancel()
+            await asyncio.gather(radar, *self._jobs.values(), return_exceptions=True)
             await self._turns.close()
 
     async def _next_change(self) -> None:
@@ -86,6 +88,7 @@ class Scheduler:
         submitted = [t for t in self._team.tasks if t.status is Status.MERGING and t.owner not in self._jobs]
         if submitted and _QUEUE not in self._jobs:
             self._start(_QUEUE, self._submissions.merge(submitted))
+            self._jobs[_QUEUE].add_done_callback(lambda _: self._turns.radar.changed())
         return bool(self._jobs) or self._when_quiet()
 
     def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:

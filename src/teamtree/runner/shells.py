@@ -1,6 +1,7 @@
 """A teammate's shell for one turn: its own worktree for a writer, a borrowed tree for a reviewer."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from teamtree.runner import letters
@@ -31,9 +32,8 @@ def _result(outcome: Outcome, timeout: float, notes: list[str]) -> ToolResult:
 
 
 class WriterShell:
-    def __init__(self, run: StoredRun, workshop: Workshop, name: str) -> None:
-        self._team, self._workshop, self._name = run.team, workshop, name
-        self._seen: str | None = None
+    def __init__(self, run: StoredRun, workshop: Workshop, name: str, wrote: Callable[[], None]) -> None:
+        self._team, self._workshop, self._name, self._wrote = run.team, workshop, name, wrote
         self._warned: set[str] = set()
 
     async def run(self, command: str, timeout: float) -> ToolResult:
@@ -49,9 +49,11 @@ class WriterShell:
     async def _look_back(self) -> list[str]:
         """Notice what the command changed, and warn of changes to other writers' files."""
         team, taken = self._team, await self._workshop.trespasses(self._name)
-        team.progress += self._seen not in (None, taken.tree)
+        if self._workshop.seen.get(self._name) != taken.tree:
+            self._workshop.seen[self._name] = taken.tree
+            self._wrote()
         fresh = [path for path in taken.left_out if path not in self._warned]
-        self._seen, self._warned = taken.tree, set(taken.left_out)
+        self._warned = set(taken.left_out)
         if not fresh:
             return []
         owners = {path: team.ownership.barred_by(self._name, path) for path in fresh}

@@ -159,7 +159,7 @@ class Submissions:
         await self._refuse(task, f"{cause} {left.note}".strip(), details)
         for partner in (clashes.labelled(self._team, each) for each in left.partners):
             if partner.owner and partner.owner != task.owner:
-                text = f"Your {partner} and {task.owner}'s {task} fail the check together."
+                text = f"Your {partner} and {task} by {task.owner} fail the check together."
                 self._team.tell(
                     partner.owner, f"{text} {task.owner} is repairing it, and may mail you.", wakes=False
                 )
@@ -176,7 +176,7 @@ class Submissions:
                 team.tell(name, "\n\n".join([head, *details]))
                 return
             task = team.set_task(task.id, status=Status.FAILED, refusals=count, owner=None if gone else name)
-            head = f"{name}'s {task} has failed. Its last submission was refused: {cause}"
+            head = f"{task} by {name} has failed. Its last submission was refused: {cause}"
             advice = "Its work is saved. Mail advice and reopen it (pending), hand it on, or delete it."
             team.tell(LEAD, "\n\n".join([head, *details[:1], advice]))
             team.tell(name, f"{head} The lead decides what happens next.", wakes=False)

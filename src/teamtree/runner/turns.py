@@ -38,7 +38,7 @@ class Turns:
             poke,
         )
         self._engine: Engine = choice.open_engine(run.store, run.job.budget)
-        self._radar = Radar(run, workshop)
+        self.radar = Radar(run, workshop)
         self._files: list[str] = []
         self._project = ""
         self.chatter = Chatter(run.team)
@@ -70,7 +70,9 @@ class Turns:
                 transcript.append("user", [{"type": "text", "text": self._briefing(name)}])
             team.members.update(name, briefed=True, in_turn=True, asked=member.asked and member.in_turn)
         if member.is_writer:
-            shell: WriterShell | BorrowedShell = WriterShell(run, self._workshop, name)
+            shell: WriterShell | BorrowedShell = WriterShell(
+                run, self._workshop, name, partial(self._wrote, name)
+            )
         else:
             shell = BorrowedShell(run, self._grounds.forest)
         desk = Desk(
@@ -78,11 +80,11 @@ class Turns:
             team,
             view=partial(self._view, name),
             shell=shell.run,
-            wrote=self._wrote,
+            wrote=partial(self._wrote, name),
             open_task=partial(self._workshop.prepare, name, by_mail=False),
             enlist=self._enlist,
             ownership_changed=self._workshop.note_lawful,
-            conflicts=self._radar.describe,
+            conflicts=self.radar.describe,
         )
         toolbox = Toolbox(desk, TOOLS[member.kind], partial(self._acted, name))
         seat = Seat(
@@ -119,8 +121,9 @@ class Turns:
             self.touched = {task: author for task, author in self.touched.items() if author != name}
             self._poke()
 
-    def _wrote(self) -> None:
+    def _wrote(self, name: str) -> None:
         self._team.progress += 1
+        self.radar.changed(name)
 
     def _enlist(self, member: Member) -> Member:
         if member.is_writer:

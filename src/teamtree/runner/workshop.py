@@ -9,6 +9,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 
+from teamtree.git import refs
 from teamtree.git.commits import tree_of
 from teamtree.runner import clashes, letters, work
 from teamtree.runner.runs import StoredRun
@@ -27,6 +28,8 @@ class Workshop:
         self._run, self._team, self._forest = run, run.team, forest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.trees: dict[str, Tree] = {}
+        self.seen: dict[str, str] = {}
+        """What each worktree held after its last command."""
 
     async def open_trees(self) -> None:
         """Find the worktrees of a stored run. Where one is gone, its task goes on from what was saved."""
@@ -69,6 +72,13 @@ class Workshop:
 
     async def trespasses(self, name: str) -> work.Capture:
         return await self._capture(name, self._team.ownership)
+
+    async def as_it_stands(self, name: str) -> str | None:
+        """What the writer would submit now, or None if nothing. The writer is not held up."""
+        synced, taken = self._team.members[name].synced or "HEAD", await self.trespasses(name)
+        return await blocking(
+            lambda _: work.as_commit(self._run.repo, taken.lawful, synced, "Work in progress")
+        )
 
     async def note_lawful(self, before: Ownership) -> None:
         """The map has changed: remember what each writer had changed by right until now."""
@@ -142,7 +152,8 @@ class Workshop:
         """Save what is in a worktree that holds no task, such as a user's edits. Returns its snapshot."""
         member, tree = self._team.members[name], self.trees[name]
         shot = await asyncio.to_thread(tree.snapshot)
-        if shot.commit in (member.synced, self._run.job.commit):
+        tip = self._run.job.commit
+        if shot.commit == tip or await asyncio.to_thread(refs.is_ancestor, tree.repo, shot.commit, tip):
             return shot.commit
         if await asyncio.to_thread(tree_of, tree.repo, shot.commit) not in (member.captured, member.lawful):
             await self._rescue(
@@ -162,9 +173,9 @@ class Workshop:
             if marked:
                 news.append(await clashes.on_loading(run, task, tip, marked))
                 team.set_task(task.id, marked=tuple({*task.marked, *marked}))
+        team.members.update(name, synced=tip, lawful=contents)
         if contents or found != tip:
             await blocking(lambda _: tree.reset(tip, contents))
-        team.members.update(name, synced=tip, lawful=contents)
         try:
             if task:
                 await blocking(tree.setup)

@@ -60,7 +60,7 @@ class Toolbox:
         self._tools = {tool.__name__: tool for tool in tools}
         self.specs = tuple(map(spec, tools))
         self._failed: ToolCall | None = None
-        """The last edit or command that failed."""
+        """The last edit that failed. A failing command may mean nothing, and the check covers the tests."""
 
     async def call(self, call: ToolCall) -> ToolResult:
         """Every failure that the model can do something about comes back as an error result."""
@@ -76,7 +76,7 @@ class Toolbox:
         return self._answer(call, result)
 
     def _answer(self, call: ToolCall, result: ToolResult) -> ToolResult:
-        if result.is_error and self._tools.get(call.name) in (Write, Edit, Bash):
+        if result.is_error and self._tools.get(call.name) in (Write, Edit):
             self._failed = call
         return replace(result, text=storable(result.text))
 

@@ -47,7 +47,7 @@ def _save(view: View, path: str, text: str) -> None:
         raise Refused(f"{path} is a folder.")
     data = text.encode(errors="surrogateescape")
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(".teamtree-draft")
+    draft = target.with_name(f".teamtree-draft-{view.repo.root.name}")
     draft.unlink(missing_ok=True)
     try:
         with draft.open("xb") as file:
