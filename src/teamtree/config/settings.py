@@ -1,14 +1,24 @@
 """Read teamtree.toml."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from teamtree.errors import BadInput, did_you_mean
 
 FILE_NAME = "teamtree.toml"
+
+
+def _no_hard_space(command: str) -> str:
+    if "\xa0" in command:
+        raise ValueError("it holds a non-breaking space, which a shell does not take for a space")
+    return command
+
+
+Command = Annotated[str, AfterValidator(_no_hard_space)]
 
 
 class Table(BaseModel):
@@ -31,9 +41,9 @@ class EngineSettings(Table):
 
 
 class Settings(Table):
-    check: str | None = None
+    check: Command | None = None
     """None means not set, so one is proposed; "" means no check."""
-    setup: str | None = None
+    setup: Command | None = None
     check_timeout: Annotated[float, Field(gt=0)] = 1800.0
     shared: list[str] = []
     budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 10.0
@@ -41,7 +51,7 @@ class Settings(Table):
     model: str = "sonnet"
     lead_model: str = "opus"
     worktrees: str | None = None
-    regenerate: dict[str, str] = {}
+    regenerate: dict[str, Command] = {}
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     engines: dict[str, EngineSettings] = {}
 
@@ -62,14 +72,14 @@ def parse(table: type[T], data: bytes, source: str) -> T:
     except UnicodeDecodeError:
         raise BadInput(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(
-            f"{source} is not valid TOML: {error}.", 'Put text in straight quotes: key = "value".'
-        ) from None
+        raise BadInput(f"{source} is not valid TOML: {error}.", _toml_hint(data, str(error))) from None
     except ValidationError as error:
         problem = error.errors()[0]
     key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "missing":
+        raise BadInput(f"{source}: {key} is missing.", "Add it.")
     if problem["type"] != "extra_forbidden":
-        raise BadInput(f"{source}: {key}: {problem['msg']}.", "Correct that value.")
+        raise BadInput(f"{source}: {key}: {problem['msg']}.", f"Correct {problem['input']!r:.200}.")
     known = _keys(table.model_json_schema(), problem["loc"][:-1])
     word = str(problem["loc"][-1])
     if word in table.model_fields:
@@ -77,6 +87,17 @@ def parse(table: type[T], data: bytes, source: str) -> T:
     else:
         hint = did_you_mean(word, known) or f"The keys there are: {', '.join(known)}."
     raise BadInput(f"{source} has an unknown key, {key}.", hint)
+
+
+def _toml_hint(data: bytes, error: str) -> str:
+    """The line at fault, with what cannot be seen in an editor spelled out."""
+    lines = data.decode("utf-8-sig").split("\n")
+    line = lines[int(found[1]) - 1] if (found := re.search(r"at line (\d+)", error)) else lines[-1]
+    if "\r" in line.rstrip("\r"):
+        return "Its lines end in a bare carriage return. Save it with LF or CRLF line ends."
+    if "\xa0" in line:
+        return "That line holds a non-breaking space. Type an ordinary space there."
+    return f'That line is {line.strip()[:200]!r}. Write key = "value", with straight quotes.'
 
 
 def _keys(schema: dict[str, Any], place: tuple[int | str, ...]) -> list[str]:
