@@ -5,7 +5,7 @@ Functions that take `show` pass every name through it, and it must make the name
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from teamtree.conflicts.model import Kind, Pair, Report, Verdict
@@ -19,6 +19,8 @@ STATES = ("conflict", INHERITED, "breaks", "unknown", "overlap", "clean")
 TROUBLE = STATES[:4]
 MARKS = dict(zip(STATES, "Xx!?o.", strict=True))
 _MOST_GROUPS = 6
+_MOST_NAMES = 8
+_FEW = 3
 
 
 class Excerpt(NamedTuple):
@@ -133,10 +135,30 @@ def reasons(report: Report, *verdicts: Verdict) -> dict[str, list[Couple]]:
     return _grouped((pair.reason, (pair.a, pair.b)) for pair in report.having(*verdicts) if pair.reason)
 
 
-def overlaps(report: Report) -> dict[str, list[Couple]]:
-    """By file, the pairs that both change it and still merge."""
+def overlaps(report: Report, show: Show) -> list[str]:
+    """For each file, the pairs that both change it and still merge."""
     found = _grouped((path, (p.a, p.b)) for p in report.having(Verdict.OVERLAP) for path in p.shared)
-    return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+    return [
+        f"{show(path)}: {who(couples, show) if len(couples) <= _FEW else counted(len(couples), 'pair')}"
+        for path, couples in sorted(found.items(), key=lambda item: -len(item[1]))
+    ]
+
+
+def contested(report: Report, show: Show) -> list[str]:
+    return [
+        f"{show(file.path)}: {len(file.sides)} sides, {counted(file.conflicts, 'conflict')}"
+        for file in report.contested
+    ]
+
+
+def warnings(report: Report) -> list[str]:
+    """Each warning's message, with a long list of names cut short. Not yet safe for any format."""
+    return [
+        replace(warning, sides=(*warning.sides[:_MOST_NAMES], f"{more} more")).message
+        if (more := len(warning.sides) - _MOST_NAMES) > 0
+        else warning.message
+        for warning in report.warnings
+    ]
 
 
 def left_out(report: Report) -> list[str]:
@@ -144,7 +166,7 @@ def left_out(report: Report) -> list[str]:
     return [side.name for side in report.sides if side.name not in merged]
 
 
-def listed(names: Sequence[str], show: Show, most: int = 8) -> str:
+def listed(names: Sequence[str], show: Show, most: int = _MOST_NAMES) -> str:
     more = f" and {len(names) - most} more" * (len(names) > most)
     return ", ".join(map(show, names[:most])) + more
 
@@ -159,7 +181,7 @@ def who(couples: Sequence[Couple], show: Show) -> str:
     while any(rivals.values()) and len(groups) < _MOST_GROUPS:
         others = max(rivals.values(), key=len)
         alike = [name for name in rivals if rivals[name] == others]
-        groups.append(f"{listed(alike, show)} with {listed(others, show)}")
+        groups.append(f"{'each of ' * (len(alike) > 1)}{listed(alike, show)} with {listed(others, show)}")
         told += len(alike) * len(others)
         rivals = {k: [n for n in names if n not in alike] for k, names in rivals.items() if k not in alike}
     rest = [f"and {counted(len(couples) - told, 'more pair')}"] * (told < len(couples))

@@ -71,5 +71,5 @@ def _data(report: Report) -> dict[str, Any]:
         "contested": [[plain(file.path), len(file.sides), file.conflicts] for file in report.contested],
         "order": [*map(plain, report.order)],
         "leftOut": [*map(plain, digest.left_out(report))],
-        "warnings": [plain(warning.message) for warning in report.warnings],
+        "warnings": [*map(plain, digest.warnings(report))],
     }

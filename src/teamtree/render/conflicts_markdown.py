@@ -33,9 +33,7 @@ def report_markdown(report: Report) -> str:
         ],
         "### Merge, but fail together": _reasons(report, Verdict.BREAKS),
         "### Unknown": _reasons(report, Verdict.UNKNOWN),
-        "### Overlaps (they merge)": _brief(
-            [f"{code(path)}: {who(pairs, code)}" for path, pairs in digest.overlaps(report).items()], "file"
-        ),
+        "### Overlaps (they merge)": _brief(digest.overlaps(report, code), "file"),
         "### Notes": _brief(
             [
                 f"{who(couples, code)}: {inline(reason)}"
@@ -43,15 +41,9 @@ def report_markdown(report: Report) -> str:
             ],
             "note",
         ),
-        "### Most contested files": _brief(
-            [
-                f"{code(file.path)}: {len(file.sides)} sides, {counted(file.conflicts, 'conflict')}"
-                for file in report.contested
-            ],
-            "file",
-        ),
+        "### Most contested files": _brief(digest.contested(report, code), "file"),
         "### Merge order (simulated)": _order(report),
-        "### Warnings": [f"- {inline(warning.message)}" for warning in report.warnings],
+        "### Warnings": [f"- {inline(warning)}" for warning in digest.warnings(report)],
     }
     return _within_limit({title: blocks for title, blocks in sections.items() if blocks})
 

@@ -8,7 +8,7 @@ from teamtree.conflicts.model import Report, Verdict
 from teamtree.render import conflicts_digest as digest
 from teamtree.render.conflicts_digest import MARKS, STATES, Clash, Excerpt, listed, who
 from teamtree.render.terminal import counted, one_line, plain
-from teamtree.render.widths import fitted, pieces, width_of, wrapped
+from teamtree.render.widths import fitted, folds, width_of, wrapped
 
 _NARROWEST = 40
 _NAME_WIDTH = 16  # The least that the matrix leaves for a long name.
@@ -38,7 +38,7 @@ class _Screen:
     def quote(self, line: str, margin: str) -> Iterator[str]:
         """A line of code or output. It is folded, since the difference may be at its end."""
         room = self.width - len(margin) - 3
-        rows = list(islice(pieces(plain(line).expandtabs(4), room), _MOST_FOLDS + 1))
+        rows = list(islice(folds(plain(line).expandtabs(4), room), _MOST_FOLDS + 1))
         for index, row in enumerate(rows[:_MOST_FOLDS]):
             gutter = self.paint(f"{' ' * len(margin) if index else margin}|", "faint")
             cut = "…" * (index == _MOST_FOLDS - 1 and len(rows) > _MOST_FOLDS)
@@ -58,9 +58,7 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
         ],
         "Merge, but fail together": _reasons(screen, report, Verdict.BREAKS),
         "Unknown": _reasons(screen, report, Verdict.UNKNOWN),
-        "Overlaps (they merge)": _brief(
-            screen, [f"{path}: {who(pairs, str)}" for path, pairs in digest.overlaps(report).items()], "file"
-        ),
+        "Overlaps (they merge)": _brief(screen, digest.overlaps(report, str), "file"),
         "Notes": _brief(
             screen,
             [
@@ -69,9 +67,9 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
             ],
             "note",
         ),
-        "Most contested files": _contested(screen, report),
+        "Most contested files": _brief(screen, digest.contested(report, str), "file"),
         "Merge order (simulated)": _order(screen, report),
-        "Warnings": [row for warning in report.warnings for row in screen.say(warning.message)],
+        "Warnings": [row for warning in digest.warnings(report) for row in screen.say(warning)],
     }
     blocks = [
         _matrix(screen, report),
@@ -122,7 +120,7 @@ def _matrix(screen: _Screen, report: Report) -> list[str]:
 def _clash(screen: _Screen, clash: Clash) -> Iterator[str]:
     count = f", {len(clash.couples)} pairs" * (len(clash.couples) > 1)
     yield from screen.say(f"{clash.path} ({clash.kind}{count})", style="conflict")
-    yield from screen.say(who(clash.couples, str))
+    yield from screen.say(who(clash.couples, str), hang="")
     for index, place in enumerate(clash.places[:_MOST_PLACES]):
         if index:
             yield ""
@@ -148,14 +146,6 @@ def _reasons(screen: _Screen, report: Report, verdict: Verdict) -> list[str]:
         rows += screen.say(who(couples, str), style=verdict) + screen.say(first, 4, hang="")
         rows += [row for line in output for row in screen.quote(line.removesuffix("\r"), "    ")]
     return rows
-
-
-def _contested(screen: _Screen, report: Report) -> list[str]:
-    files = [
-        f"{file.path}: {len(file.sides)} sides, {counted(file.conflicts, 'conflict')}"
-        for file in report.contested
-    ]
-    return _brief(screen, files, "file")
 
 
 def _order(screen: _Screen, report: Report) -> list[str]:

@@ -21,6 +21,15 @@ def pieces(text: str, width: int) -> Iterator[str]:
     yield text[start:]
 
 
+def folds(line: str, width: int) -> Iterator[str]:
+    """A line of code in rows that lose no space. A row ends after a space, if its second half has one."""
+    while (row := next(pieces(line[: 4 * width], width))) != line:
+        row = row[: row.rfind(" ", len(row) // 2) + 1] or row
+        yield row
+        line = line[len(row) :]
+    yield line
+
+
 def fitted(name: str, width: int) -> str:
     """`name` in exactly `width` columns. A long one loses its middle, since names differ at either end."""
     if width_of(name) > width:

@@ -14,7 +14,7 @@ const STATES = {
   clean: { mark: "", meaning: "They merge, and change no file in common." },
 };
 const DENSE = 16;
-const MANY = 40;
+const MANY = 24;
 const LONGEST_NAME = 28;
 
 const key = (a, b) => Math.min(a, b) * sides.length + Math.max(a, b);
@@ -50,7 +50,7 @@ function drawMatrix() {
   const wanted = byId("search").value.toLowerCase();
   columns = [...sides.keys()].filter((side) => !byId("troubled").checked || !side || troubled.has(side));
   rows = columns.filter((side) => sides[side].name.toLowerCase().includes(wanted));
-  const head = make("tr", "", make("th"), columns.map((side) => heading(side, side)));
+  const head = make("tr", "", make("th"), columns.map((side) => heading(side, make("span", "", side))));
   const body = rows.map((row) => {
     const name = shortened(sides[row].name) + (row ? "" : " (base)");
     const cells = columns.map((column) => {
@@ -64,6 +64,9 @@ function drawMatrix() {
   matrix.replaceChildren(make("thead", "", head), make("tbody", "", body));
   const first = (selector) => matrix.querySelector(selector);
   select(first(".conflict, .breaks") ?? first(".unknown") ?? first(".overlap") ?? first(".clean"));
+  const { scrollX, scrollY } = window;
+  selected?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  window.scrollTo(scrollX, scrollY); // Only the matrix is to move.
 }
 
 const sidesOf = (cell) => [rows[cell.parentNode.sectionRowIndex], columns[cell.cellIndex - 1]];
