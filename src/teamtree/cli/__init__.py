@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import repository, running
+from teamtree.cli import conflicts, repository, running
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
@@ -26,6 +26,7 @@ for command in (
     repository.clean,
 ):
     app.command()(command)
+app.command(cls=conflicts.Unconverted)(conflicts.conflicts)
 
 
 def _version(wanted: bool) -> None:

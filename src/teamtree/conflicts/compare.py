@@ -40,7 +40,7 @@ class Comparer:
     def __init__(self, repo: Repo) -> None:
         self._shared = repo
         self._exit = ExitStack()
-        self._snapshots: dict[tuple[str, str], str] = {}
+        self._snapshots: dict[tuple[str, str, str], str] = {}
         self._start_over("")
 
     def __enter__(self) -> Self:
@@ -103,8 +103,9 @@ class Comparer:
             resolved.append(replace(side, commit=commit))
             commits[side.name] = heads[side.name] = commit
             if side.uncommitted and (head := oids.get(f"{side.commit}^1")):
-                # Each snapshot has a new date, and so a new id, even when nothing has changed.
-                content = (oids[f"{side.commit}^{{tree}}"], head)
+                # A snapshot can have a new date, and so a new id, even when nothing has changed.
+                # Two sides that make the same edit keep their own ids, or it would pass for shared history.
+                content = (side.name, oids[f"{side.commit}^{{tree}}"], head)
                 commits[side.name] = self._snapshots[content] = known.get(content, commit)
                 heads[side.name] = head
         return resolved, commits, heads

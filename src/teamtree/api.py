@@ -1,0 +1,88 @@
+"""The Python API. Import its names from `teamtree`."""
+
+import os
+import threading
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+from teamtree.conflicts import lookout, sources
+from teamtree.conflicts.model import Caution, Contested, FileClash, Hunk, Kind, Pair, Report, Side, Verdict
+from teamtree.errors import BadInput, GitError, TeamtreeError
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+
+__all__ = [
+    "BadInput",
+    "Caution",
+    "Contested",
+    "FileClash",
+    "GitError",
+    "Hunk",
+    "Kind",
+    "Pair",
+    "Report",
+    "Side",
+    "TeamtreeError",
+    "Verdict",
+    "find_conflicts",
+    "watch_conflicts",
+]
+
+
+def find_conflicts(
+    path: str | os.PathLike[str] = ".",
+    sides: Sequence[str] = (),
+    *,
+    base: str | None = None,
+    branches: bool = False,
+    run: str | None = None,
+    committed: bool = False,
+) -> Report:
+    """The report of `teamtree conflicts`, for the repository that holds `path`. It changes nothing."""
+    repo = Repo.discover(Path(path))
+    choice = _chooser(repo, sides, base, branches, run)(True)
+    with lookout.Lookout(repo, committed=committed) as looking:
+        return looking.report(choice)
+
+
+def watch_conflicts(
+    path: str | os.PathLike[str] = ".",
+    sides: Sequence[str] = (),
+    *,
+    base: str | None = None,
+    branches: bool = False,
+    run: str | None = None,
+    committed: bool = False,
+    stop: threading.Event | None = None,
+) -> Generator[Report, None, None]:
+    """A report now, and another after each change. It ends when it is closed, or `stop` is set."""
+    repo = Repo.discover(Path(path))
+    choose = _chooser(repo, sides, base, branches, run)
+    return lookout.watch(repo, choose, committed=committed, stop=stop or threading.Event())
+
+
+def _chooser(
+    repo: Repo, sides: Sequence[str], base: str | None, branches: bool, run: str | None
+) -> lookout.Chooser:
+    names = [sides] if isinstance(sides, str) else list(sides)
+    if run is None:
+        return lambda first: sources.choose(repo, names, base, branches=branches, strict=first)
+    if names or branches or base is not None:
+        hint = "Leave out the sides, --base and --branches, or leave out --run."
+        raise BadInput("--run compares a run's writers against its team branch, and nothing else.", hint)
+    return _run_chooser(repo, run)
+
+
+def _run_chooser(repo: Repo, name: str) -> lookout.Chooser:
+    from teamtree.runner import runs
+    from teamtree.team.members import MemberKind
+
+    run = runs.find(repo, name)
+
+    def choose(_: bool) -> sources.Choice:
+        run.refresh()
+        writers = [member.name for member in run.team.members if member.kind is MemberKind.WRITER]
+        base = sources.Source(run.branch, refs.lookup(repo, run.ref) or run.job.commit)
+        return sources.Choice(base, sources.of_writers(repo, run.name, writers))
+
+    return choose

@@ -1,0 +1,137 @@
+"""`teamtree conflicts`."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Generator
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from teamtree.cli.output import Exit, Json, say
+from teamtree.errors import BadInput
+
+if TYPE_CHECKING:
+    from teamtree.conflicts.model import Report
+
+_FORMATS = ("text", "json", "markdown", "html")
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+
+
+class Unconverted(TyperCommand):
+    """A command of flags and optional text alone. Converting text to text would cost importing pydantic."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for param in self.params:
+            vars(param)["process_value"] = lambda ctx, value: value
+
+
+def conflicts(
+    sides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SIDE]...", help="Branches, commits or worktrees. Default: every worktree."),
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="What they merge into. Default: the main worktree's.")
+    ] = None,
+    branches: Annotated[bool, typer.Option("--branches", help="Add every local branch.")] = False,
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Compare a run's writers.")] = None,
+    committed: Annotated[bool, typer.Option("--committed", help="Leave uncommitted work out.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Report again after each change.")] = False,
+    as_json: Json = False,
+    form: Annotated[
+        str | None, typer.Option("--format", metavar="|".join(_FORMATS), help="Default: text.")
+    ] = None,
+) -> None:
+    """Show which worktrees and branches conflict, pair by pair. It changes nothing."""
+    from teamtree.api import Verdict, find_conflicts, watch_conflicts
+
+    form = _format(form, as_json)
+    options: dict[str, Any] = {"base": base, "branches": branches, "run": run, "committed": committed}
+    if watch:
+        _follow(watch_conflicts(".", sides or (), **options), form, run)
+        return
+    report = find_conflicts(".", sides or (), **options)
+    print(_rendered(report, form, run))
+    if not report.sides and form != "text":
+        say(_nothing(report, run))
+    if report.having(Verdict.CONFLICT, Verdict.BREAKS):
+        raise typer.Exit(Exit.FOUND)
+    raise typer.Exit(Exit.INCOMPLETE if report.having(Verdict.UNKNOWN) else Exit.DONE)
+
+
+def _format(form: str | None, as_json: bool) -> str:
+    if form is not None and form not in _FORMATS:
+        raise BadInput(f"There is no format named {form}.", f"The formats are: {', '.join(_FORMATS)}.")
+    if as_json and form not in (None, "json"):
+        raise BadInput(f"--json and --format {form} ask for different things.", "Give one of them.")
+    return "json" if as_json else form or "text"
+
+
+def _rendered(report: "Report", form: str, run: str | None) -> str:
+    if form == "json":
+        return _json_rows(report.to_json())
+    if form == "markdown":
+        from teamtree.render.conflicts_markdown import report_markdown
+
+        return report_markdown(report).rstrip("\n")
+    if form == "html":
+        from teamtree.render.conflicts_html import report_html
+
+        return report_html(report).rstrip("\n")
+    if not report.sides:
+        return _nothing(report, run)
+    from teamtree.render.conflicts_text import report_text
+
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return report_text(report, width=shutil.get_terminal_size().columns, colour=colour).rstrip("\n")
+
+
+def _json_rows(data: dict[str, Any]) -> str:
+    """JSON with a line for each side and pair. `indent` is several times slower, and far longer."""
+
+    def rows(value: Any) -> str:
+        if value and isinstance(value, list) and isinstance(value[0], dict):
+            return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+        return json.dumps(value)
+
+    return "{\n" + ",\n".join(f'  "{key}": {rows(value)}' for key, value in data.items()) + "\n}"
+
+
+def _nothing(report: "Report", run: str | None) -> str:
+    from teamtree.render.terminal import plain
+
+    if run:
+        return f"Nothing to compare: run {run} has no writer's work. See `teamtree status {run}`."
+    return (
+        f"Nothing to compare with {plain(report.base.name)}. Name some branches, or take them all:\n"
+        "  teamtree conflicts BRANCH...\n"
+        "  teamtree conflicts --branches"
+    )
+
+
+def _follow(reports: "Generator[Report, None, None]", form: str, run: str | None) -> None:
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # As for Ctrl-C, the private objects are removed.
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+    redraw = form == "text" and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    with closing(reports):
+        for report in reports:
+            if form == "json":
+                print(json.dumps(report.to_json()), flush=True)
+            elif redraw:
+                print(_CLEAR_SCREEN + _screenful(_rendered(report, form, run)), flush=True)
+            else:
+                print(_rendered(report, form, run), end="\n\n", flush=True)
+
+
+def _screenful(text: str) -> str:
+    """The top of a report, so that its matrix does not scroll away."""
+    lines, room = text.split("\n"), max(shutil.get_terminal_size().lines - 3, 1)
+    more = f" {len(lines) - room} more lines show without --watch." if lines[room:] else ""
+    return "\n".join([*lines[:room], "", f"Watching; Ctrl-C ends.{more}"])
