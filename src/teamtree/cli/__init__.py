@@ -5,12 +5,16 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import conflicts, repository, running
+from teamtree.cli import conflicts, quick, repository, running
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=quick.Group,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 for command in (
@@ -26,7 +30,7 @@ for command in (
     repository.clean,
 ):
     app.command()(command)
-app.command(cls=conflicts.Unconverted)(conflicts.conflicts)
+app.command(cls=quick.Command)(conflicts.conflicts)
 
 
 def _version(wanted: bool) -> None:

@@ -10,7 +10,6 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from teamtree.cli.output import Exit, Json, say
 from teamtree.errors import BadInput
@@ -20,15 +19,6 @@ if TYPE_CHECKING:
 
 _FORMATS = ("text", "json", "markdown", "html")
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
-
-
-class Unconverted(TyperCommand):
-    """A command of flags and optional text alone. Converting text to text would cost importing pydantic."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        for param in self.params:
-            vars(param)["process_value"] = lambda ctx, value: value
 
 
 def conflicts(
