@@ -55,6 +55,19 @@ def test_uncommitted_work_conflicts_from_any_folder_and_nothing_changes(project,
     assert (committed.code, names(committed)) == (0, ["a", "b"])
 
 
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs Git LFS")
+def test_changed_large_files_are_not_added_to_the_users_lfs_store(project, tmp_path):
+    project.git("lfs", "install")
+    project.git("lfs", "track", "*.bin")
+    project.commit({"art.bin": "First."})
+    for name in "ab":
+        project.worktree(name).write({"art.bin": f"Drawn by {name}."})
+    before = contents(tmp_path)
+
+    assert list(having(conflicts(project), "conflict")) == [("a", "b")]
+    assert contents(tmp_path) == before
+
+
 def test_a_side_is_a_branch_folder_tag_remote_branch_or_commit(project, rivals):
     commit = project.branch("idle", {"other": "x"})
     project.git("tag", "-a", "-m", "Release", "v1", "idle")

@@ -24,7 +24,7 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 def conflicts(
     sides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SIDE]...", help="Branches, commits or worktrees. Default: every worktree."),
+        typer.Argument(metavar="SIDE", help="Branches, commits or worktrees. Default: every worktree."),
     ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="What they merge into. Default: the main worktree's.")

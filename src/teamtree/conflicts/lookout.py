@@ -61,7 +61,7 @@ class Lookout:
 
     def stored_bytes(self) -> int:
         folder = Path(self.comparer.repo.env["GIT_OBJECT_DIRECTORY"])
-        return sum(path.stat().st_blocks * 512 for path in folder.glob("*/*"))
+        return sum(path.stat().st_blocks * 512 for path in folder.rglob("*") if path.is_file())
 
 
 def watch(

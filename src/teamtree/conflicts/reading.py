@@ -43,9 +43,9 @@ def read(repo: Repo, private: Repo, source: Source, last: Reading | None) -> Rea
     if tree.missing:
         step = "Bring it back" if tree.locked else "Run `git worktree prune`"
         return unreadable(f"Its worktree, {tree.path}, is missing. {step}, {_OR_COMMITS}")
-    opened = open_worktree(repo, tree).with_env(**private.env, **_dates(source.name))
+    opened = open_worktree(repo, tree).with_env(**private.env, **_dates(source.name), **_lfs_store(private))
     if (busy := operation(opened)) not in (None, "bisect"):
-        return unreadable(f"A {busy} is in progress in {tree.path}. Finish or abort it, {_OR_COMMITS}")
+        return unreadable(f"`git {busy}` is in progress in {tree.path}. Finish or abort it, {_OR_COMMITS}")
     record = Record.load(tree.git_dir)
     index = Path(opened.env.get("GIT_INDEX_FILE", tree.git_dir / "index"))
     if not index.exists() or (record and not record.ready):
@@ -65,6 +65,12 @@ def _dates(name: str) -> dict[str, str]:
     """Fixed, so that unchanged work keeps its id; but a side's own, so that equal edits share no commit."""
     date = f"@{_FAR_FUTURE + zlib.crc32(os.fsencode(name))} +0000"
     return {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+
+
+def _lfs_store(private: Repo) -> dict[str, str]:
+    """Git LFS keeps a copy of each version of a file that git reads. These go with the private objects."""
+    setting = f"lfs.storage={private.env['GIT_OBJECT_DIRECTORY']}/lfs".replace("'", r"'\''")
+    return {"GIT_CONFIG_PARAMETERS": f"{os.environ.get('GIT_CONFIG_PARAMETERS', '')} '{setting}'".lstrip()}
 
 
 def _not_work(root: Path, record: Record) -> Callable[[str], bool]:
