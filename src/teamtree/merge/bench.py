@@ -1,13 +1,15 @@
 """Where the queue builds its commits: git's answers to the policy's questions. No ref moves."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from itertools import tee
 
 from teamtree.git import refs
 from teamtree.git.commits import commit_tree, tree_of
 from teamtree.git.merges import Merged, merge_tree
 from teamtree.git.repo import Repo
-from teamtree.merge.ladder import Rung
+from teamtree.merge.ladder import Mechanical, Rung, Stuck
 from teamtree.merge.model import Candidate, Resolution
 
 
@@ -26,7 +28,10 @@ class Bench:
         self.tip = tip
         self.resolutions: dict[str, tuple[Resolution, ...]] = {}
         """What the rungs settled, for each commit that they offered."""
-        self._rungs = rungs
+        self.stuck: dict[Candidate, Stuck] = {}
+        self._mechanical = [rung for rung in rungs if isinstance(rung, Mechanical)]
+        self._costly = [rung for rung in rungs if not isinstance(rung, Mechanical)]
+        self._offers: dict[tuple[str, Candidate], Iterator[str]] = {}
         self._steps: dict[tuple[str, Candidate], Step] = {}
         self._trees: dict[str, str] = {}
         # A task that changed nothing shares the commit of the one before it, and is nobody's partner.
@@ -43,15 +48,24 @@ class Bench:
         return self._steps[onto, candidate]
 
     def offers(self, onto: str, candidate: Candidate) -> Iterator[str]:
-        """Commits that settle a conflict, rung by rung. A rung works only if those below it fell short."""
-        step = self.step(onto, candidate)
-        if step.commit or step.merged.error:
-            return
-        for rung in self._rungs:
-            for offer in rung(onto, candidate, step.merged):
-                commit = self._commit(onto, candidate, offer.tree, offer.resolved)
-                self.resolutions[commit] = offer.resolved
-                yield commit
+        """The mechanical rungs' commits. Each is built once, and only when it is asked for."""
+        if (onto, candidate) not in self._offers:
+            self._offers[onto, candidate] = tee(self._climb(self._mechanical, onto, candidate), 1)[0]
+        return copy(self._offers[onto, candidate])
+
+    def costly_offers(self, onto: str, candidate: Candidate) -> Iterator[str]:
+        return self._climb([] if self.merge(onto, candidate) else self._costly, onto, candidate)
+
+    def _climb(self, rungs: Sequence[Rung], onto: str, candidate: Candidate) -> Iterator[str]:
+        merged = self.step(onto, candidate).merged
+        for rung in () if merged.error else rungs:
+            try:
+                for offer in rung(onto, candidate, merged):
+                    commit = self._commit(onto, candidate, offer.tree, offer.resolved)
+                    self.resolutions[commit] = offer.resolved
+                    yield commit
+            except Stuck as stuck:
+                self.stuck[candidate] = stuck
 
     def origin(self, candidate: Candidate) -> tuple[str, tuple[Candidate, ...]]:
         """Where a candidate started, and what has come onto the tip since.

@@ -8,7 +8,7 @@ from teamtree.conflicts.model import FileClash, Side
 from teamtree.git.history import deltas
 from teamtree.merge.bench import Bench
 from teamtree.merge.model import Candidate, Left, Reason
-from teamtree.merge.policy import Failure, Merging
+from teamtree.merge.policy import Decision, Failure, Merging
 from teamtree.shell.command import Outcome
 
 
@@ -43,10 +43,10 @@ def flaky_note(outcome: Outcome) -> str:
 
 
 def for_conflict(
-    bench: Bench, merging: Merging[Candidate], candidate: Candidate, merged: dict[Candidate, str]
+    bench: Bench, merging: Merging[Candidate], candidate: Candidate, decision: Decision[Candidate]
 ) -> Left:
     start, missed = merging.origin(candidate)
-    trail = [(other, other.commit) for other in missed] + list(merged.items())
+    trail = [(other, other.commit) for other in missed] + list(decision.merged.items())
     if error := bench.step(start, candidate).merged.error:
         return Left(candidate.name, Reason.UNKNOWN, note=f"Git cannot merge it: {error}")
     if bench.merge(start, candidate) is None:
@@ -60,8 +60,16 @@ def for_conflict(
         rival = base if commit == start else Side("b", commit)
         files += judge(bench.repo, base, Side("a", candidate.commit), rival).files
     partners = _names([rival for rival, _ in rivals])
-    note = "" if partners else "It conflicts with the base."
-    return Left(candidate.name, Reason.CONFLICT, partners, tuple(dict.fromkeys(files)), note=note)
+    notes, output = [] if partners else ["It conflicts with the base."], ""
+    if outcome := decision.spurned.get(candidate):
+        notes.append(f"The conflict was settled, but the check {verb(outcome)} on every way that was tried.")
+        output = outcome.output
+    elif stuck := bench.stuck.get(candidate):
+        notes.append(stuck.note)
+        output = stuck.output
+    return Left(
+        candidate.name, Reason.CONFLICT, partners, tuple(dict.fromkeys(files)), output, " ".join(notes)
+    )
 
 
 def _rivals(

@@ -1,16 +1,19 @@
 """The merge queue's rules, as a pure function over "merge this" and "check that commit".
 
-1. Merge every waiting side that git can, in order, and check the result once.
+1. Merge every waiting side in order, taking a mechanical rung's first offer where git stops, and
+   check the result once.
 2. If it fails, try again. If it still fails, check the tip: on a red tip nobody is blamed.
-3. Bisect for the first side that makes the batch fail, then for what it fails with. Leave it out,
-   and go on with the rest, which may now take in a side that conflicted with it.
-4. A side that git could not merge climbs the ladder: the first offer that passes is taken.
+3. Bisect for the first side that makes the batch fail. If another offer for it passes, take that.
+   Else find what it fails with, leave it out, and go on with the rest, which may now take in a
+   side that conflicted with it.
+4. A side that still conflicts goes to the costly rungs: the first offer that passes is taken.
 
 A timeout is a failure. A failure that does not recur is a flaky check, and blames nobody.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Generic, Protocol, TypeVar
 
 from teamtree.conflicts.search import Blame, blame, first_to_fail
@@ -34,7 +37,18 @@ class Merging(Generic[S]):
     origin: Callable[[S], tuple[str, Sequence[S]]]
     """Where a side started, and the sides that lead from there to `tip`."""
     offers: Callable[[str, S], Iterable[str]] = lambda onto, side: ()
-    """Commits that settle a side's conflict with another commit, best first."""
+    """Commits that settle a side's conflict with another commit, best first, the same each time."""
+    costly_offers: Callable[[str, S], Iterable[str]] = lambda onto, side: ()
+    """The same from an agent, which is asked last, and only about a commit that will be kept."""
+
+    def settling(self, chosen: dict[tuple[str, S], str]) -> "Merging[S]":
+        """This repository, where a merge is the offer in `chosen`, else git's, else the first offer."""
+
+        def merge(onto: str, side: S) -> str | None:
+            known = chosen.get((onto, side)) or self.merge(onto, side)
+            return known or next(iter(self.offers(onto, side)), None)
+
+        return replace(self, merge=merge)
 
     def stack(self, sides: Iterable[S]) -> dict[S, str]:
         """Each side that git merges onto those before it, with the resulting commit."""
@@ -66,7 +80,7 @@ class Failure(Generic[S]):
 
 @dataclass(frozen=True)
 class Decision(Generic[S]):
-    """A waiting side that is neither in `merged` nor in `failed` could not be merged by git."""
+    """A waiting side that is neither in `merged` nor in `failed` could not be merged for a conflict."""
 
     commit: str
     outcome: Outcome | None
@@ -75,11 +89,17 @@ class Decision(Generic[S]):
     failed: dict[S, Failure[S]] = field(default_factory=dict)
     flaky: tuple[Outcome, ...] = ()
     """Failures that did not recur."""
+    spurned: dict[S, Outcome] = field(default_factory=dict)
+    """Sides whose conflict was settled only in ways that fail the check, with the first such failure."""
 
 
 def unguarded(merging: Merging[S], waiting: Sequence[S], check: Check | None) -> Decision[S]:
-    """Merge on git's word alone. The check, if any, only reports."""
-    steps = merging.stack(waiting)
+    """Merge on the word of git and the rungs. The check, if any, only reports."""
+    settling = merging.settling({})
+    steps = settling.stack(waiting)
+    for side in waiting:
+        if side not in steps and (commit := next(_last_chances(settling, merging.top(steps), side), None)):
+            steps[side] = commit
     commit = merging.top(steps)
     return Decision(commit, check(commit) if check else None, steps)
 
@@ -88,27 +108,53 @@ def decide(merging: Merging[S], waiting: Sequence[S], check: Check) -> Decision[
     """Merge all that can be merged with the check passing. Of two that cannot, the earlier wins."""
     trials = _Trials(check)
     failed: dict[S, Failure[S]] = {}
-    steps = merging.stack(waiting)
+    spurned: dict[S, Outcome] = {}
+    chosen: dict[tuple[str, S], str] = {}
+    settling = merging.settling(chosen)
+    steps = settling.stack(waiting)
     if trials.fails_twice(merging.top(steps)) and trials.fails_twice(merging.tip):
         red = check(merging.tip)
         failed = {side: Failure(None, red) for side in waiting if merging.merge(merging.tip, side)}
         return Decision(merging.tip, red, {}, failed, tuple(trials.flaky))
 
-    good = 0
+    def fails(group: Sequence[S]) -> bool | None:
+        return trials.fails(merging.top(settling.stack(group)))
+
+    good, wary = 0, False
     while trials.fails(merging.top(steps)):
         sides = list(steps)
-        good = first_to_fail(sides, lambda group: trials.fails(merging.top(merging.stack(group))), good=good)
-        if failure := _explain(merging, trials, sides[good], sides[:good]):
-            failed[sides[good]] = failure
-            steps = merging.stack(side for side in waiting if side not in failed)
+        # Where one first offer was wrong the next often is too, and one run tells.
+        if not (wary and fails(sides[: good + 1])):
+            good = first_to_fail(sides, fails, good=good)
+        side, onto = sides[good], merging.top(settling.stack(sides[:good]))
+        wary = merging.merge(onto, side) is None
+        if wary and not trials.fails_twice(steps[side]):
+            good += 1
+        elif offer := trials.first_to_pass(merging.offers(onto, side)):
+            chosen[onto, side] = offer
+            good += 1
+        elif wary:
+            spurned[side] = check(steps[side])
+        elif failure := _explain(settling, trials, side, sides[:good]):
+            failed[side] = failure
+        steps = settling.stack(side for side in waiting if side not in failed and side not in spurned)
 
     for side in waiting:
-        if side not in steps and side not in failed:
-            offers = merging.offers(merging.top(steps), side)
-            if chosen := next((offer for offer in offers if not trials.fails(offer)), None):
-                steps[side] = chosen
+        if side in steps or side in failed:
+            continue
+        for offer in _last_chances(merging if side in spurned else settling, merging.top(steps), side):
+            if not trials.fails(offer):
+                steps[side] = offer
+                spurned.pop(side, None)
+                break
+            spurned.setdefault(side, check(offer))
     commit = merging.top(steps)
-    return Decision(commit, check(commit), steps, failed, tuple(trials.flaky))
+    return Decision(commit, check(commit), steps, failed, tuple(trials.flaky), spurned)
+
+
+def _last_chances(merging: Merging[S], onto: str, side: S) -> Iterator[str]:
+    """A side may merge by now, if it is stacked on one that an agent has settled."""
+    return chain(filter(None, [merging.merge(onto, side)]), merging.costly_offers(onto, side))
 
 
 class _Trials:
@@ -121,6 +167,9 @@ class _Trials:
 
     def fails(self, commit: str | None) -> bool | None:
         return None if commit is None else not self.check(commit).ok
+
+    def first_to_pass(self, commits: Iterable[str]) -> str | None:
+        return next((commit for commit in commits if not self.fails(commit)), None)
 
     def fails_twice(self, commit: str | None) -> bool | None:
         if commit is None:

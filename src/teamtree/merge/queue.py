@@ -11,7 +11,7 @@ from teamtree.git.repo import Repo
 from teamtree.merge import left, policy
 from teamtree.merge.bench import Bench
 from teamtree.merge.checker import Checker
-from teamtree.merge.ladder import Rung
+from teamtree.merge.ladder import Mechanical, Rung
 from teamtree.merge.model import Candidate, CheckState, Left, QueueResult
 
 
@@ -28,11 +28,14 @@ def merge_candidates(
     """Build a commit on `tip` from the candidates that can be merged. The caller moves the branch.
 
     `earlier` are the tasks already on `tip`, oldest first, each with its commit there; they can be
-    named as partners. With `red_base` or no checker, candidates merge on git's word and no rung is used.
+    named as partners. With `red_base` or no checker, nothing is refused by the check, and the rungs
+    that need it are not used.
     """
     waiting = list(dict.fromkeys(waiting))
+    if checker is None or red_base:
+        rungs = [rung for rung in rungs if not (isinstance(rung, Mechanical) and rung.needs_check)]
     bench = Bench(repo, refs.resolve(repo, tip), earlier, rungs)
-    merging = policy.Merging(bench.tip, bench.merge, bench.origin, bench.offers)
+    merging = policy.Merging(bench.tip, bench.merge, bench.origin, bench.offers, bench.costly_offers)
     runs_before = checker.runs if checker else 0
     if checker is None or red_base:
         decision = policy.unguarded(merging, waiting, checker.check if checker else None)
@@ -49,7 +52,7 @@ def merge_candidates(
         elif candidate in decision.failed:
             refused.append(left.for_failure(candidate, decision.failed[candidate]))
         else:
-            refused.append(left.for_conflict(bench, merging, candidate, decision.merged))
+            refused.append(left.for_conflict(bench, merging, candidate, decision))
 
     result = QueueResult(
         commit=decision.commit,

@@ -3,6 +3,7 @@
 import re
 import threading
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 from teamtree.config import settings as config
@@ -11,7 +12,10 @@ from teamtree.git import refs
 from teamtree.git.files import list_files
 from teamtree.git.repo import Repo
 from teamtree.merge.checker import Checker
+from teamtree.merge.ladder import Rung
+from teamtree.merge.rungs import mechanical
 from teamtree.shell.sandbox import Sandbox
+from teamtree.team import patterns
 from teamtree.trees.forest import Forest
 
 
@@ -43,6 +47,22 @@ class Grounds:
     @property
     def command(self) -> str:
         return self.checker.command if self.checker else ""
+
+    @property
+    def rungs(self) -> tuple[Rung, ...]:
+        """The ladder below the agent. The queue leaves the resolver out where no check can judge it."""
+        return mechanical(self.forest, self.regenerator, self.halt)
+
+    def regenerator(self, path: str) -> str | None:
+        """The command that makes `path` anew, if it has one."""
+        found = (command for pattern, command in self._regenerate if patterns.matches(pattern, path))
+        return next(found, None) or None
+
+    @cached_property
+    def _regenerate(self) -> list[tuple[str, str]]:
+        given = "regenerate" in self.settings.model_fields_set
+        table = self.settings.regenerate if given else proposal_for(self.forest.repo).regenerate
+        return [(patterns.normalise(pattern), command) for pattern, command in table.items()]
 
 
 def proposal_for(repo: Repo) -> Proposal:
