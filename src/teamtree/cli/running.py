@@ -33,9 +33,10 @@ def _show_run(stored: "StoredRun", as_json: bool) -> None:
 def _play(stored: "StoredRun", grounds: "Grounds", as_json: bool, budget: float | None = None) -> Exit:
     from teamtree.cli.progress import progress
     from teamtree.runner import session
+    from teamtree.runner.playbook import Playbook
 
     with progress(stored) as on_event:
-        session.drive(stored, grounds, on_event, budget)
+        session.drive(Playbook(stored, grounds), on_event, budget)
     say("")
     _show_run(stored, as_json)
     if stored.job.why == session.INTERRUPTED:

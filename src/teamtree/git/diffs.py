@@ -63,3 +63,15 @@ def revert_paths(repo: Repo, tree: str, source: str, paths: Collection[str]) -> 
         private.run("read-tree", tree)
         private.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))
         return private.text("write-tree")
+
+
+def messages(repo: Repo, tip: str, without: str, paths: Sequence[str] = ()) -> str:
+    """The messages of the commits that `tip` has and `without` lacks, oldest first."""
+    flags = ("--reverse", "--no-merges", "--no-commit-header", "--encoding=UTF-8", "--format=* %B")
+    listed = repo.run("--literal-pathspecs", "rev-list", *flags, tip, f"^{without}", "--", *paths)
+    return listed.decode(errors="replace").strip()
+
+
+def commits_between(repo: Repo, old: str, new: str) -> list[str]:
+    """Oldest first."""
+    return repo.text("rev-list", "--reverse", new, f"^{old}").split()

@@ -53,6 +53,9 @@ def run_text(report: RunReport) -> str:
         "Shared files": columns([(path,) for path in report.shared]) if running else [],
         "Tasks": columns([_task_row(report, task) for task in report.tasks]),
         "Conflicts": [f"  {one_line(_conflict(met))}" for met in report.conflicts],
+        "Settled with no model": columns(
+            [(e["path"], f"by {e['by']}, in task {e['task']}") for e in report.resolved]
+        ),
         "Files": [] if running else columns(files) + more,
         "Existing tests that were edited": columns(tests),
         "Saved work": [f"  {rescue.ref}\n    {one_line(rescue.why)}" for rescue in report.rescues],

@@ -14,7 +14,7 @@ from teamtree.git.snapshot import status
 from teamtree.merge.model import CheckState
 from teamtree.runner import letters, runs
 from teamtree.runner.grounds import Grounds
-from teamtree.runner.runs import Job, StoredRun
+from teamtree.runner.runs import Job, Purpose, StoredRun
 from teamtree.team import mail, patterns
 from teamtree.team.members import LEAD, Member, MemberKind
 from teamtree.team.store import storable
@@ -89,6 +89,10 @@ def reopen(run: StoredRun, check: str | None = None, *, sandboxed: bool = True) 
 
 
 def before_resuming(run: StoredRun) -> Grounds:
+    if run.job.purpose is Purpose.MERGE:
+        raise BadInput(
+            f"Run {run.name} was part of a merge.", f"Run `teamtree clean {run.name}`, and merge again."
+        )
     grounds = reopen(run)
     grounds.forest.verify_root()
     choice.require("api")

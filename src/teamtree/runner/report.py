@@ -50,6 +50,8 @@ class RunReport:
     tasks: tuple[Task, ...]
     shared: tuple[str, ...]
     conflicts: tuple[MetPair, ...]
+    resolved: tuple[dict[str, str], ...]
+    """Conflicts settled with no model: the writer `name`, its `task`, the `path`, and `by` what."""
     changes: tuple[Change, ...]
     rescues: tuple[Rescue, ...]
 
@@ -90,6 +92,7 @@ class RunReport:
             "conflicts": [
                 met.pair.to_json() | {"tasks": met.tasks, "settled": met.settled} for met in self.conflicts
             ],
+            "resolved": self.resolved,
             "files": [vars(change) for change in self.changes],
             "edited_tests": [change.old_path for change in self.edited_tests],
             "rescued": [{"ref": each.ref, "member": each.member, "why": each.why} for each in self.rescues],
@@ -102,6 +105,7 @@ def report(run: StoredRun) -> RunReport:
     with run.store.reading():
         team, job, spent = run.team, run.job, spend(run.store)
         members, tasks, shared = tuple(team.members), tuple(team.tasks), tuple(run.store.fact("shared", []))
+        resolved = tuple(run.store.fact("resolved", []))
         rescues = tuple(rescue for rescue in team.rescues if not rescue.dropped)
         conflicts = tuple(
             MetPair(
@@ -127,6 +131,7 @@ def report(run: StoredRun) -> RunReport:
         tasks=tasks,
         shared=shared,
         conflicts=conflicts,
+        resolved=resolved,
         changes=() if gone or commit == job.base else tuple(diffs.changes(run.repo, job.base, commit)),
         rescues=rescues,
     )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,11 @@ from teamtree.team.store import Store
 from teamtree.team.team import Team
 
 _NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
+
+
+class Purpose(StrEnum):
+    WORK = "work"
+    MERGE = "merge"
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Job:
     """The team branch, as the runner last left it."""
     check: CheckState = CheckState.UNTESTED
     """What is known about `commit`."""
+    purpose: Purpose = Purpose.WORK
     told_quiet: bool = False
     finished: bool = False
     why: str = ""
@@ -77,8 +84,9 @@ class StoredRun:
         (self.folder / "started").write_text(str(time.time_ns()))
 
     def discard(self) -> None:
-        """Leave no trace of a run in which nothing has happened."""
-        refs.delete(self.repo, self.ref)
+        """Delete the run and its branches, which must hold nothing of value."""
+        for ref in refs.under(self.repo, f"refs/heads/teamtree/{self.name}/"):
+            refs.delete(self.repo, ref)
         shutil.rmtree(self.folder)
         with suppress(OSError):
             self.folder.parent.rmdir()

@@ -8,8 +8,7 @@ from typing import Any
 from teamtree.engines.base import Reason, TurnEnd
 from teamtree.errors import TeamtreeError
 from teamtree.runner import chatter, letters
-from teamtree.runner.grounds import Grounds
-from teamtree.runner.runs import StoredRun
+from teamtree.runner.playbook import Playbook
 from teamtree.runner.submissions import Submissions
 from teamtree.runner.turns import Turns
 from teamtree.runner.workshop import Workshop
@@ -26,12 +25,13 @@ class Halt(TeamtreeError):
 
 
 class Scheduler:
-    def __init__(self, run: StoredRun, grounds: Grounds) -> None:
-        self._run, self._team, self._grounds = run, run.team, grounds
+    def __init__(self, playbook: Playbook) -> None:
+        run, grounds = playbook.run, playbook.grounds
+        self._playbook, self._run, self._team, self._grounds = playbook, run, run.team, grounds
         self._poked = asyncio.Event()
         self.workshop = Workshop(run, grounds.forest)
         self._submissions = Submissions(run, grounds, self.workshop)
-        self._turns = Turns(run, grounds, self.workshop, self._poked.set)
+        self._turns = Turns(playbook, self.workshop, self._poked.set)
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._benched: set[str] = set()
         """Members that cannot act again until the run is resumed."""
@@ -50,9 +50,7 @@ class Scheduler:
         """Run the team until the lead ends the run. Raises Halt if it stops short. Nothing outlives it."""
         radar = asyncio.create_task(self._turns.radar.watch())
         try:
-            await asyncio.gather(
-                self.workshop.open_trees(), self._turns.open(), self._submissions.catch_up(doubt_red=True)
-            )
+            await asyncio.gather(self.workshop.open_trees(), self._submissions.catch_up(doubt_red=True))
             while self._step():
                 await self._next_change()
             await self._submissions.catch_up()
@@ -131,7 +129,7 @@ class Scheduler:
 
     def _is_due(self, member: Member, senders: Collection[str]) -> bool:
         """Whether the member should take a turn, given who has sent it mail."""
-        if member.state is State.STOPPED:
+        if member.state is State.STOPPED or (member.name == LEAD and not self._playbook.lead_listens):
             return False
         if member.state is State.FAILED:
             return bool({LEAD, mail.USER, mail.RUNNER if member.name != LEAD else ""} & set(senders))
@@ -204,12 +202,10 @@ class Scheduler:
         elif end.reason is Reason.FAILED:
             self._failed(name, end.text, "Mail it to make it try again, or hand its task on.")
         else:
-            member, task = team.members.update(name, in_turn=False), team.open_task(name)
-            said = end.text.strip() if end.reason is Reason.SAID else ""
-            if name == LEAD and self._run.job.told_quiet:
-                self._run.set_job(summary=said or self._run.job.summary)
-            elif said and name != LEAD:
-                mail.post(team.store, name, LEAD, said, wakes=False)
+            member = team.members.update(name, in_turn=False)
+            if end.reason is Reason.SAID:
+                self._playbook.said(member, end.text.strip())
+            task = team.open_task(name)
             if task and task.status is Status.MERGING:
                 team.set_state(name, State.WAITING, f"for the merge queue, with {task}")
             elif not member.asked and name not in mail.waking(team.store):
@@ -238,10 +234,8 @@ class Scheduler:
             raise Halt(f"The lead failed. {lead.detail}")
         # Whoever still waits for an answer will not get one.
         if not sum(self._nudge(member.name) for member in self._team.teammates):
-            if self._run.job.told_quiet:
-                return False
             with self._run.store.transaction():
-                self._run.set_job(told_quiet=True)
-                self._team.tell(LEAD, letters.quiet(self._run))
+                if not self._playbook.when_quiet():
+                    return False
         self._poked.set()
         return True

@@ -8,16 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 from teamtree.errors import BadInput, Stopped, TeamtreeError
 from teamtree.git import refs
-from teamtree.merge.model import CheckState
-from teamtree.runner.grounds import Grounds
+from teamtree.runner.playbook import Playbook
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.scheduler import Scheduler
 from teamtree.team import mail
-from teamtree.team.members import LEAD, State
+from teamtree.team.members import State
 from teamtree.team.store import Event, Kind
 from teamtree.team.tasks import Status
 from teamtree.team.team import MAX_TEAMMATES
-from teamtree.team.transcript import Transcript
+from teamtree.trees.forest import Forest
 
 INTERRUPTED = "It was interrupted."
 
@@ -27,10 +26,9 @@ def has_more(run: StoredRun) -> bool:
     return not run.job.finished or any(mail.USER in senders for senders in mail.waking(run.store).values())
 
 
-def drive(
-    run: StoredRun, grounds: Grounds, on_event: Callable[[Event], None], budget: float | None = None
-) -> None:
+def drive(playbook: Playbook, on_event: Callable[[Event], None], budget: float | None = None) -> None:
     """Play the run to its end. The result is in its store."""
+    run = playbook.run
     with run.held():
         run.store.on_event = on_event
         with run.store.transaction():
@@ -43,14 +41,14 @@ def drive(
                 if member.state is not State.STOPPED:
                     run.team.set_state(member.name, State.IDLE)
             run.store.log(Kind.RUN, None, f"{run.name} is running on {run.branch}")
-        asyncio.run(_play(run, grounds))
+        asyncio.run(_play(playbook))
 
 
-async def _play(run: StoredRun, grounds: Grounds) -> None:
-    loop = asyncio.get_running_loop()
+async def _play(playbook: Playbook) -> None:
+    run, loop = playbook.run, asyncio.get_running_loop()
     # A command holds a thread while it runs, and every member may be running one.
     loop.set_default_executor(ThreadPoolExecutor(2 * MAX_TEAMMATES + 8))
-    scheduler = Scheduler(run, grounds)
+    scheduler = Scheduler(playbook)
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, scheduler.halt, INTERRUPTED)
@@ -67,21 +65,20 @@ async def _play(run: StoredRun, grounds: Grounds) -> None:
             await scheduler.workshop.save_all()
         except (TeamtreeError, OSError) as error:
             why = f"{why} Its work is in the worktrees, but could not be copied: {error}".strip()
-        _conclude(run, why or _shortfall(run))
-    if scheduler.refused and all(entry.role == "user" for entry in Transcript(run.store, LEAD).entries()):
-        if not run.team.teammates:
-            grounds.forest.drain()
-            run.discard()
+        _conclude(run, why or playbook.shortfall())
+    replied = run.store.db.execute("SELECT 1 FROM transcript WHERE role = 'assistant'").fetchone()
+    if scheduler.refused and not replied:
+        if not run.team.rescues and run.job.commit == run.job.base:
+            discard(run, playbook.grounds.forest)
+            playbook.grounds.forest.drain()
         raise BadInput(why)
 
 
-def _shortfall(run: StoredRun) -> str:
-    """Why a run that the lead has ended is not finished, from its state alone."""
-    if undone := [task.id for task in run.team.tasks if not task.closed]:
-        return f"Not done: task {', '.join(undone)}."
-    if run.job.check is CheckState.FAILED:
-        return "The check fails on the team branch."
-    return ""
+def discard(run: StoredRun, forest: Forest) -> None:
+    """Delete a run, with its trees and branches. Its rescue refs stay."""
+    for member in run.team.teammates:
+        forest.remove(run.name, member.name)
+    run.discard()
 
 
 def _conclude(run: StoredRun, why: str) -> None:

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from teamtree.errors import BadInput
-from teamtree.git import refs
+from teamtree.git import diffs, refs
 from teamtree.git.worktrees import worktrees
 from teamtree.merge.checker import Checker
 from teamtree.merge.model import Candidate, CheckState, Left, QueueResult, Reason
@@ -54,15 +55,41 @@ class Submissions:
         job, earlier = run.job, clashes.merged_tasks(self._team)
         red = job.check is CheckState.FAILED
         result = await asyncio.to_thread(
-            merge_candidates, run.repo, job.commit, waiting, checker, earlier=earlier, red_base=red
+            merge_candidates,
+            run.repo,
+            job.commit,
+            waiting,
+            checker,
+            earlier=earlier,
+            red_base=red,
+            rungs=self._grounds.rungs,
         )
         for note in result.notes:
             run.store.log(Kind.WARNING, None, note)
+        if result.resolved:
+            await self._name_resolved(result, waiting)
         await self._advance(result)
         if checker and not result.merged and any(left.reason in _CHECKED for left in result.left):
             await self._require_green(checker)
         for left in result.left:
             await self._send_back(left, dict(result.commits))
+
+    async def _name_resolved(self, result: QueueResult, waiting: Sequence[Candidate]) -> None:
+        """A conflict that the ladder settled still names its pair."""
+        run, earlier = self._run, clashes.merged_tasks(self._team)
+        settled, tip = {each.name for each in result.resolved}, run.job.commit
+        by_commit = {
+            result.commits[each.name]: each for each in reversed(waiting) if each.name in result.commits
+        }
+        for commit in await asyncio.to_thread(diffs.commits_between, run.repo, tip, result.commit):
+            candidate = by_commit[commit]
+            if candidate.name in settled:
+                plain = await asyncio.to_thread(
+                    merge_candidates, run.repo, tip, [candidate], None, earlier=earlier
+                )
+                for left in plain.left:
+                    clashes.record_left(run, clashes.labelled(self._team, left.name), left)
+            earlier, tip = [*earlier, replace(candidate, commit=commit)], commit
 
     async def _require_green(self, checker: Checker) -> None:
         """Before a writer is blamed, make sure that the check has not begun to fail for an outside reason."""
@@ -105,7 +132,8 @@ class Submissions:
         commits: dict[str, str | None] = {}
         for name, commit in result.commits.items():
             commits[name] = None if commit in (tip, *commits.values()) else commit
-        intent = {"commit": result.commit, "check": result.check, "tasks": commits}
+        intent: dict[str, Any] = {"commit": result.commit, "check": result.check, "tasks": commits}
+        intent["resolved"] = [vars(each) for each in result.resolved]
         if result.commit == tip and result.check is CheckState.UNTESTED:
             intent["check"] = run.job.check
         run.store.set_facts(intent=intent)
@@ -126,6 +154,13 @@ class Submissions:
         with self._run.store.transaction():
             self._run.store.set_facts(intent=None)
             self._run.set_job(commit=intent["commit"], check=CheckState(intent["check"]))
+            for each in intent["resolved"]:
+                task = clashes.labelled(self._team, each["name"])
+                resolved = {**each, "name": task.owner, "task": task.id}
+                self._run.store.set_facts(resolved=[*self._run.store.fact("resolved", []), resolved])
+                self._run.store.log(
+                    Kind.MERGE, task.owner, f"{each['path']} was settled by {each['by']}", task=task.id
+                )
             for name, commit in intent["tasks"].items():
                 self._complete(clashes.labelled(self._team, name), commit)
 

@@ -1,57 +1,39 @@
 """One member's turn: seat it at an engine with its prompt and tools."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from teamtree.engines import choice
 from teamtree.engines.base import Engine, Seat, TurnEnd
-from teamtree.git.files import list_files
-from teamtree.runner import instructions, letters
 from teamtree.runner.chatter import Chatter
-from teamtree.runner.grounds import Grounds
+from teamtree.runner.playbook import Playbook
 from teamtree.runner.radar import Radar
-from teamtree.runner.runs import StoredRun
 from teamtree.runner.shells import BorrowedShell, WriterShell
 from teamtree.runner.workshop import Workshop
 from teamtree.team import mail
-from teamtree.team.members import LEAD, Member
+from teamtree.team.members import Member
 from teamtree.team.store import storable
 from teamtree.team.transcript import Transcript
 from teamtree.tools.desk import Desk, TeamTool
 from teamtree.tools.spec import ToolCall, ToolResult
-from teamtree.tools.teamwork import SendMessage, task_line
-from teamtree.tools.toolbox import TOOLS, Toolbox
+from teamtree.tools.teamwork import SendMessage
+from teamtree.tools.toolbox import Toolbox
 from teamtree.tools.views import View
 
 
 class Turns:
-    def __init__(
-        self, run: StoredRun, grounds: Grounds, workshop: Workshop, poke: Callable[[], None]
-    ) -> None:
-        self._run, self._team, self._grounds, self._workshop, self._poke = (
-            run,
-            run.team,
-            grounds,
-            workshop,
-            poke,
-        )
+    def __init__(self, playbook: Playbook, workshop: Workshop, poke: Callable[[], None]) -> None:
+        run = self._run = playbook.run
+        self._playbook, self._team, self._forest = playbook, run.team, playbook.grounds.forest
+        self._workshop, self._poke = workshop, poke
         self._engine: Engine = choice.open_engine(run.store, run.job.budget)
         self.radar = Radar(run, workshop)
-        self._files: list[str] = []
-        self._project = ""
         self.chatter = Chatter(run.team)
         self.replying: dict[str, set[type[TeamTool]]] = {}
         """Members in the middle of a reply that has changed the team's state, and the tools that did."""
         self.touched: dict[str, str] = {}
         """Tasks that such a reply has changed, and whose reply it is."""
-
-    async def open(self) -> None:
-        repo = self._grounds.forest.repo
-        self._files = await asyncio.to_thread(list_files, repo, self._run.job.commit)
-        read = instructions.from_checkout(repo.root)
-        self._project = await asyncio.to_thread(instructions.project_instructions, read, set(self._files))
 
     async def close(self) -> None:
         await self._engine.close()
@@ -62,10 +44,7 @@ class Turns:
         with run.store.transaction():
             if not member.briefed:
                 # Stored, because the history is bound to it, whatever the project's files say later.
-                parts = (
-                    f"{instructions.prompt('team')}\n\n{self._project}".strip(),
-                    instructions.prompt(member.kind),
-                )
+                parts = [part.strip() for part in self._playbook.system(member) if part.strip()]
                 run.store.set_facts(**{f"system {name}": list(map(storable, parts))})
                 transcript.append("user", [{"type": "text", "text": self._briefing(name)}])
             team.members.update(name, briefed=True, in_turn=True, asked=member.asked and member.in_turn)
@@ -74,7 +53,7 @@ class Turns:
                 run, self._workshop, name, partial(self._wrote, name)
             )
         else:
-            shell = BorrowedShell(run, self._grounds.forest)
+            shell = BorrowedShell(run, self._forest)
         desk = Desk(
             name,
             team,
@@ -86,7 +65,7 @@ class Turns:
             ownership_changed=self._workshop.note_lawful,
             conflicts=self.radar.describe,
         )
-        toolbox = Toolbox(desk, TOOLS[member.kind], partial(self._acted, name))
+        toolbox = Toolbox(desk, self._playbook.tools(member), partial(self._acted, name))
         seat = Seat(
             name,
             member.model,
@@ -127,29 +106,18 @@ class Turns:
 
     def _enlist(self, member: Member) -> Member:
         if member.is_writer:
-            self._grounds.forest.verify_root()
+            self._forest.verify_root()
         return replace(member, model=member.model or self._run.job.model)
 
     def _view(self, name: str) -> View:
         job, member = self._run.job, self._team.members[name]
         if not member.is_writer:
-            return View(self._grounds.forest.repo, job.commit, lambda: (job.base, job.commit))
+            return View(self._forest.repo, job.commit, lambda: (job.base, job.commit))
         tree = self._workshop.trees[name]
         return View(tree.repo, None, lambda: (member.synced or job.commit, tree.snapshot().commit))
 
     def _briefing(self, name: str) -> str:
-        if name == LEAD:
-            text = letters.lead_briefing(self._run, self._files)
-        else:
-            text = letters.teammate_briefing(self._run, self._team.members[name])
-        return str(mail.Mail(mail.RUNNER, storable(text)))
+        return str(mail.Mail(mail.RUNNER, storable(self._playbook.briefing(self._team.members[name]))))
 
     def _restate(self, name: str) -> str:
-        """The briefing, with the work in hand."""
-        parts = [self._briefing(name)]
-        if name == LEAD:
-            parts.append(str(mail.Mail(mail.USER, self._run.job.goal)))
-            parts += [task_line(self._team, task) for task in self._team.tasks]
-        elif task := self._team.open_task(name):
-            parts.append(f"Your open task is {task}:\n{task.description}")
-        return storable("\n".join(parts))
+        return f"{self._briefing(name)}\n{storable(self._playbook.in_hand(self._team.members[name]))}".strip()

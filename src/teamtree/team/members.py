@@ -35,6 +35,7 @@ class Member:
     model: str
     prompt: str = ""
     owns: tuple[str, ...] = ()
+    engine: str = "api"
 
     state: State = State.IDLE
     detail: str = ""

@@ -1,0 +1,81 @@
+"""What a run is for: what its members are told, which tools they get, and when it is over.
+
+This class is a team that builds something. Reviews and merges derive theirs from it, and share the rest.
+"""
+
+from collections.abc import Callable, Sequence
+
+from teamtree.git.files import list_files
+from teamtree.merge.model import CheckState
+from teamtree.runner import instructions, letters
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.runs import StoredRun
+from teamtree.team import mail
+from teamtree.team.members import LEAD, Member
+from teamtree.tools.desk import Tool
+from teamtree.tools.teamwork import task_line
+from teamtree.tools.toolbox import TOOLS
+
+
+class Playbook:
+    def __init__(self, run: StoredRun, grounds: Grounds) -> None:
+        self.run, self.team, self.grounds = run, run.team, grounds
+        read, self.files = self.project_files()
+        self.instructions = instructions.project_instructions(read, set(self.files))
+
+    def project_files(self) -> tuple[Callable[[str], bytes | None], list[str]]:
+        """How to read the files that the user vouches for, and which of them are tracked."""
+        repo = self.grounds.forest.repo
+        return instructions.from_checkout(repo.root), list_files(repo, self.run.job.commit)
+
+    @property
+    def lead_listens(self) -> bool:
+        """Whether mail wakes the lead."""
+        return True
+
+    def system(self, member: Member) -> Sequence[str]:
+        """The parts of its system prompt, the most widely shared first."""
+        return f"{instructions.prompt('team')}\n\n{self.instructions}", instructions.prompt(member.kind)
+
+    def tools(self, member: Member) -> Sequence[type[Tool]]:
+        return TOOLS[member.kind]
+
+    def briefing(self, member: Member) -> str:
+        """The first thing it reads."""
+        if member.name == LEAD:
+            return letters.lead_briefing(self.run, self.files)
+        return letters.teammate_briefing(self.run, member)
+
+    def in_hand(self, member: Member) -> str:
+        """Its work as it stands, which is told again with the briefing when its context is compacted."""
+        if member.name == LEAD:
+            goal = str(mail.Mail(mail.USER, self.run.job.goal))
+            return "\n".join([goal, *(task_line(self.team, task) for task in self.team.tasks)])
+        task = self.team.open_task(member.name)
+        return f"Your open task is {task}:\n{task.description}" if task else ""
+
+    def said(self, member: Member, words: str) -> None:
+        """A member has ended its turn by itself, with these last words, which may be none."""
+        if member.name == LEAD and self.run.job.told_quiet:
+            self.run.set_job(summary=words or self.run.job.summary)
+        elif member.name != LEAD and words:
+            mail.post(self.run.store, member.name, LEAD, words, wakes=False)
+
+    def when_quiet(self) -> bool:
+        """Nobody is acting. Give someone work and return True, or return False to end the run."""
+        return self.ask_for_summary(lambda: letters.quiet(self.run))
+
+    def ask_for_summary(self, letter: Callable[[], str]) -> bool:
+        if self.run.job.told_quiet:
+            return False
+        self.run.set_job(told_quiet=True)
+        self.team.tell(LEAD, letter())
+        return True
+
+    def shortfall(self) -> str:
+        """Why a run that has come to its end is not finished, from its state alone."""
+        if undone := [task.id for task in self.team.tasks if not task.closed]:
+            return f"Not done: task {', '.join(undone)}."
+        if self.run.job.check is CheckState.FAILED:
+            return "The check fails on the team branch."
+        return ""

@@ -1,0 +1,160 @@
+"""The ladder's last rung in `merge --agent`: a run of one confined writer, whose task is the conflict."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from teamtree.engines import choice
+from teamtree.errors import BadInput
+from teamtree.git import diffs, history, refs
+from teamtree.git.commits import commit_tree, tree_of
+from teamtree.git.merges import Merged
+from teamtree.git.repo import Repo
+from teamtree.merge.ladder import Offer
+from teamtree.merge.model import Candidate, Resolution
+from teamtree.runner import instructions, letters, preflight, runs, session
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.playbook import Playbook
+from teamtree.runner.runs import Job, Purpose, StoredRun
+from teamtree.team import board
+from teamtree.team.budget import spend
+from teamtree.team.members import LEAD, Member, MemberKind
+from teamtree.team.store import Event, Kind
+from teamtree.team.tasks import Status
+from teamtree.tools.desk import Tool
+from teamtree.tools.reading import Diff, Glob, Grep, Read
+from teamtree.tools.teamwork import TaskUpdate
+from teamtree.tools.writing import Bash, Edit, Write
+
+NAME = "merger"
+
+
+class _Settling(Playbook):
+    @property
+    def lead_listens(self) -> bool:
+        return False
+
+    def system(self, member: Member) -> Sequence[str]:
+        return instructions.prompt("settler"), self.instructions
+
+    def tools(self, member: Member) -> Sequence[type[Tool]]:
+        return Read, Glob, Grep, Diff, Bash, Write, Edit, TaskUpdate
+
+    def briefing(self, member: Member) -> str:
+        return (
+            f"Your worktree is {member.worktree}; give paths from its root.\n{letters.check_line(self.run)}"
+        )
+
+    def said(self, member: Member, words: str) -> None:
+        """It has nobody to wait for, so stopping means that it is done."""
+        if (task := self.team.open_task(member.name)) and task.status is Status.IN_PROGRESS:
+            self.team.set_task(task.id, status=Status.MERGING, summary=words)
+
+    def when_quiet(self) -> bool:
+        return False
+
+
+class AgentRung:
+    """One budget covers all the conflicts that it is given."""
+
+    def __init__(
+        self,
+        repo: Repo,
+        grounds: Grounds,
+        *,
+        budget: float | None,
+        model: str | None,
+        say: Callable[[str], None],
+    ) -> None:
+        preflight.require_budget(budget)
+        choice.require(grounds.settings.engine)
+        self._repo, self._grounds, self._say = repo, grounds, say
+        self._budget, self._model = budget or grounds.settings.budget, model or grounds.settings.model
+        self.cost_usd = 0.0
+        self.over_budget = False
+        self.notes: list[str] = []
+
+    def __call__(self, onto: str, candidate: Candidate, merged: Merged) -> Iterator[Offer]:
+        if self.over_budget or merged.tree is None:
+            return
+        paths = [conflict.path for conflict in merged.conflicts]
+        self._say(f"An agent is settling {candidate.name}: {letters.listed(paths, 5)}")
+        run = self._stage(onto, candidate, merged.tree, paths)
+        try:
+            session.drive(_Settling(run, self._grounds), self._show)
+        except BadInput:
+            self._clear(run, merged.tree)
+            raise
+        finally:
+            self._grounds.halt.clear()
+        job, task = run.job, run.team.tasks["1"]
+        self.cost_usd += sum(each.usd for each in spend(run.store).values())
+        self.over_budget = job.over_budget
+        if job.finished:
+            self.notes += [f"The agent on {candidate.name}: {task.summary}"] * bool(task.summary)
+        else:
+            why = run.team.members[NAME].detail if task.open and not job.over_budget else task.summary
+            why = f"The budget of ${self._budget:g} is used up." if job.over_budget else why or job.why
+            self.notes.append(f"The agent did not settle {candidate.name}. {why}")
+        self._clear(run, merged.tree)
+        if job.why == session.INTERRUPTED:
+            raise KeyboardInterrupt
+        if job.finished:
+            changed = [change.path for change in diffs.changes(self._repo, merged.tree, job.commit)]
+            resolved = (Resolution(candidate.name, path, "agent") for path in dict.fromkeys(paths + changed))
+            yield Offer(tree_of(self._repo, job.commit), tuple(resolved))
+
+    def _show(self, event: Event) -> None:
+        if event.kind in (Kind.TOOL, Kind.RETRY, Kind.REFUSAL):
+            self._say(f"  {event.text}")
+
+    def _stage(self, onto: str, candidate: Candidate, tree: str, paths: list[str]) -> StoredRun:
+        repo, grounds, goal = self._repo, self._grounds, f"Settle the merge of {candidate.name}"
+        description = _describe(repo, onto, candidate, paths)
+        run = runs.create(repo, runs.choose_name(repo, None, goal))
+        refs.move(repo, run.ref, onto, expect="")
+        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, self._model))
+        run.team.spawn(Member(NAME, MemberKind.WRITER, self._model, engine=grounds.settings.engine))
+        task = board.create(run.team, "teamtree", goal, description, owner=NAME)
+        run.team.set_task(task.id, saved=commit_tree(repo, tree, [onto], goal), marked=tuple(paths))
+        sandboxed, left = grounds.forest.sandbox.name != "none", self._budget - self.cost_usd
+        run.begin(
+            Job(
+                goal,
+                str(repo.root),
+                onto,
+                None,
+                grounds.command,
+                left,
+                self._model,
+                sandboxed,
+                onto,
+                purpose=Purpose.MERGE,
+            )
+        )
+        return run
+
+    def _clear(self, run: StoredRun, untouched: str) -> None:
+        """Only an attempt that did not become the merge is kept."""
+        for rescue in run.team.rescues:
+            if rescue.dropped:
+                continue
+            if tree_of(self._repo, rescue.ref) == untouched:
+                refs.delete(self._repo, rescue.ref)
+            else:
+                self.notes.append(f"Its attempt is saved under {rescue.ref}.")
+        session.discard(run, self._grounds.forest)
+
+
+def _describe(repo: Repo, onto: str, candidate: Candidate, paths: list[str]) -> str:
+    """Both sides' intent: what their commits say, and what they did to the files in conflict."""
+    fork = next(iter(history.merge_bases(repo, onto, candidate.commit)), onto)
+    parts = [f"Git stopped in: {letters.listed(paths, 100)}."]
+    for title, tip, other in (
+        ("The work merged so far, whose lines come first between the markers", onto, candidate.commit),
+        (f"{candidate.name}, whose lines come second", candidate.commit, onto),
+    ):
+        # What is merged so far may be long, and only its work on these files bears on the conflict.
+        messages = diffs.messages(repo, tip, other, paths if tip == onto else ())
+        patch = diffs.patch(repo, fork, tip, paths)
+        parts.append(f"{title}.\nIts commits:\n{letters.fenced(messages, 8000)}")
+        parts.append(f"Its changes to those files:\n{letters.fenced(patch, 30_000)}")
+    return "\n\n".join(parts)
