@@ -1,5 +1,5 @@
 """`python -m teamtree`."""
 
-from teamtree.cli import main
+from teamtree.cli import launch
 
-main()
+launch()

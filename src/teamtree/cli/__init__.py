@@ -1,5 +1,6 @@
 """The `teamtree` command: parse, call, print, exit. Each command imports what it needs when it runs."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -57,3 +58,14 @@ def main() -> None:
     except OSError as error:
         complain(TeamtreeError(f"{error}.", "Check the path, its permissions and the free disk space."))
         sys.exit(Exit.CANNOT_START)
+
+
+def launch() -> None:
+    """`main`, in a process of its own."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # The SDK's import makes very many lasting objects. Sweeping them, there and at exit, takes 0.4 s.
+    gc.set_threshold(50_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -48,12 +48,11 @@ class WriterShell:
 
     async def _look_back(self) -> list[str]:
         """Notice what the command changed, and warn of changes to other writers' files."""
-        team, taken = self._team, await self._workshop.trespasses(self._name)
-        if self._workshop.seen.get(self._name) != taken.tree:
-            self._workshop.seen[self._name] = taken.tree
+        team, (changed, left_out) = self._team, await self._workshop.after_command(self._name)
+        if changed:
             self._wrote()
-        fresh = [path for path in taken.left_out if path not in self._warned]
-        self._warned = set(taken.left_out)
+        fresh = [path for path in left_out if path not in self._warned]
+        self._warned = set(left_out)
         if not fresh:
             return []
         owners = {path: team.ownership.barred_by(self._name, path) for path in fresh}

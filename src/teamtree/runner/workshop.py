@@ -28,7 +28,7 @@ class Workshop:
         self._run, self._team, self._forest = run, run.team, forest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.trees: dict[str, Tree] = {}
-        self.seen: dict[str, str] = {}
+        self._seen: dict[str, dict[str, str]] = {}
         """What each worktree held after its last command."""
 
     async def open_trees(self) -> None:
@@ -70,12 +70,22 @@ class Workshop:
         async with self._locks[name]:
             return await self._put_away(name)
 
-    async def trespasses(self, name: str) -> work.Capture:
-        return await self._capture(name, self._team.ownership)
+    async def after_command(self, name: str) -> tuple[bool, tuple[str, ...]]:
+        """Whether the worktree has changed since the last time, and the changes that would be left out."""
+        member, ownership = self._team.members[name], self._team.ownership
+        marks = await blocking(lambda _: work.touched(self.trees[name]))
+        changed, self._seen[name] = marks != self._seen.get(name), marks
+        # A snapshot takes several times as long, and few commands touch another's files.
+        if member.lawful or any(map(self._barred(member, ownership), marks)):
+            return changed, (await self._capture(name, ownership)).left_out
+        return changed, ()
 
     async def as_it_stands(self, name: str) -> str | None:
         """What the writer would submit now, or None if nothing. The writer is not held up."""
-        synced, taken = self._team.members[name].synced or "HEAD", await self.trespasses(name)
+        synced, taken = (
+            self._team.members[name].synced or "HEAD",
+            await self._capture(name, self._team.ownership),
+        )
         return await blocking(
             lambda _: work.as_commit(self._run.repo, taken.lawful, synced, "Work in progress")
         )
