@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
 from teamtree.conflicts import lookout, sources
@@ -10,21 +10,28 @@ from teamtree.conflicts.model import Caution, Contested, FileClash, Hunk, Kind, 
 from teamtree.errors import BadInput, GitError, TeamtreeError
 from teamtree.git import refs
 from teamtree.git.repo import Repo
+from teamtree.merge.model import CheckState, Left, MergeResult, Reason, Resolution
 
 __all__ = [
     "BadInput",
     "Caution",
+    "CheckState",
     "Contested",
     "FileClash",
     "GitError",
     "Hunk",
     "Kind",
+    "Left",
+    "MergeResult",
     "Pair",
+    "Reason",
     "Report",
+    "Resolution",
     "Side",
     "TeamtreeError",
     "Verdict",
     "find_conflicts",
+    "merge_branches",
     "watch_conflicts",
 ]
 
@@ -59,6 +66,31 @@ def watch_conflicts(
     repo = Repo.discover(Path(path))
     choose = _chooser(repo, sides, base, branches, run)
     return lookout.watch(repo, choose, committed=committed, stop=stop or threading.Event())
+
+
+def merge_branches(
+    path: str | os.PathLike[str],
+    branches: Sequence[str],
+    *,
+    base: str = "HEAD",
+    into: str | None = None,
+    check: str | None = None,
+    agent: bool = False,
+    budget: float | None = None,
+    model: str | None = None,
+    sandbox: bool = True,
+    progress: Callable[[str], None] | None = None,
+) -> MergeResult:
+    """Do what `teamtree merge` does, in the repository that holds `path`. It writes one branch.
+
+    A `check` of None is teamtree.toml's or the proposed one, and "" is none. A branch that cannot
+    be merged raises nothing: it is in the result's `left`. `progress` is given lines of text.
+    """
+    from teamtree.runner import merging
+
+    names = [branches] if isinstance(branches, str) else list(branches)
+    request = merging.Request(names, base, into, check, agent, budget, model, sandbox)
+    return merging.merge(Repo.discover(Path(path)), request, progress or (lambda line: None))
 
 
 def _chooser(

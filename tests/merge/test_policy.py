@@ -123,3 +123,38 @@ def test_however_the_check_behaves_a_result_with_merges_has_passed(bad, needs, f
 
     assert sorted([*decision.merged, *decision.failed]) == list(range(12))
     assert not decision.merged or (decision.outcome.ok and not world.fails(held(decision.commit)))
+
+
+class Settled(World):
+    """Every side conflicts with any other. Its offers are itself plus 100, 200 and 300."""
+
+    def decide(self, waiting):
+        def merge(onto, side):
+            return None if held(onto) else f"{onto}.{side}"
+
+        def offers(onto, side):
+            return [f"{onto}.{side + way}" for way in (100, 200, 300) if held(onto)]
+
+        return decide(Merging("base", merge, lambda side: ("base", ()), offers), waiting, self.check)
+
+
+def test_64_sides_that_each_need_a_rung_merge_in_one_run():
+    world = Settled()
+    assert (len(world.decide(range(64)).merged), world.runs) == (64, 1)
+
+
+def test_one_wrong_first_offer_among_64_is_replaced_in_few_runs():
+    world = Settled(bad=[{140}])
+    decision = world.decide(range(64))
+    assert (len(decision.merged), 240 in held(decision.commit)) == (64, True)
+    assert world.runs <= 14
+
+
+@given(wrong=st.sets(st.builds(lambda side, way: side + way, SIDES, st.sampled_from([100, 200, 300]))))
+def test_each_side_gets_its_first_offer_that_passes_or_is_spurned(wrong):
+    decision = Settled(bad=[{each} for each in wrong]).decide(range(12))
+
+    right = {side: {side + 100, side + 200, side + 300} - wrong for side in range(1, 12)}
+    assert held(decision.commit) == {0, *(min(ways) for ways in right.values() if ways)}
+    assert set(decision.spurned) == {side for side, ways in right.items() if not ways}
+    assert decision.outcome.ok and not decision.failed

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import conflicts, quick, repository, running
+from teamtree.cli import conflicts, merging, quick, repository, running
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
@@ -27,6 +27,7 @@ for command in (
     running.log,
     running.send,
     running.stop,
+    merging.merge,
     repository.land,
     repository.clean,
 ):

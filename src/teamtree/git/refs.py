@@ -53,3 +53,9 @@ def is_ancestor(repo: Repo, older: str, newer: str) -> bool:
 def containing(repo: Repo, commit: str) -> list[str]:
     """The refs whose history holds `commit`."""
     return repo.text("for-each-ref", "--format=%(refname)", "--contains", commit).splitlines()
+
+
+def is_branch_name(repo: Repo, name: str) -> bool:
+    # --branch also expands shorthands such as @{-1}, which are not names.
+    done = repo.attempt("check-ref-format", "--branch", name)
+    return name != "@" and done.code == 0 and os.fsdecode(done.stdout) == f"{name}\n"

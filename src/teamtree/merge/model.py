@@ -82,3 +82,36 @@ class QueueResult:
     notes: tuple[str, ...] = ()
     output: str = ""
     """What the check printed, if it failed on `commit`."""
+
+
+@dataclass(frozen=True)
+class MergeResult:
+    """What `teamtree merge` made of some branches."""
+
+    branch: str
+    commit: str
+    base: str
+    """The commit that the branches were merged onto."""
+    check: CheckState
+    check_command: str
+    check_runs: int
+    merged: tuple[str, ...]
+    left: tuple[Left, ...]
+    resolved: tuple[Resolution, ...]
+    uncommitted: tuple[str, ...] = ()
+    """The branches whose worktrees hold more than was merged."""
+    notes: tuple[str, ...] = ()
+    output: str = ""
+    """What the check printed, if it failed on `commit`."""
+    cost_usd: float = 0.0
+    over_budget: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {key: list(value) if isinstance(value, tuple) else value for key, value in vars(self).items()}
+        return {
+            "schema": 1,
+            **plain,
+            "check": self.check.value,
+            "left": [each.to_json() for each in self.left],
+            "resolved": [dict(vars(each)) for each in self.resolved],
+        }

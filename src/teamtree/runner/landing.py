@@ -3,6 +3,7 @@
 from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
 from teamtree.git.repo import Repo
+from teamtree.merge import destination
 from teamtree.merge.land import Landing, land
 from teamtree.merge.model import CheckState
 from teamtree.runner import preflight, runs
@@ -15,13 +16,31 @@ def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None,
     """Land a run on the branch that it started from, or any other branch on the current one."""
     known = runs.names(repo)
     name = next((run for run in known if name == f"teamtree/{run}/team"), name)
+    if name is None and not known and (merged := destination.latest(repo)):
+        raise BadInput(
+            "This repository has no runs.", f"To land the latest merge, run `teamtree land {merged}`."
+        )
     if name is None or name in known:
         return _land_run(runs.find(repo, name), squash, check, sandboxed)
-    if not refs.lookup(repo, name):
+    if not (commit := refs.lookup(repo, name)):
         branches = [ref.removeprefix("refs/heads/") for ref in refs.under(repo, "refs/heads/")]
         hint = did_you_mean(name, known + branches) or "`teamtree status` shows the latest run."
         raise BadInput(f"There is no run or branch named {name}.", hint)
-    return land(repo, name, None, Grounds.of(repo, check=check, sandboxed=sandboxed).checker, squash=squash)
+    return _land_branch(repo, name, commit, squash, check, sandboxed)
+
+
+def _land_branch(
+    repo: Repo, name: str, commit: str, squash: bool, check: str | None, sandboxed: bool
+) -> Landing:
+    """What `merge` made keeps the check that it passed, as a run does."""
+    tested, receipt = None, destination.receipt_for(repo, commit)
+    if receipt and (check is None or check.strip() == receipt.check):
+        tested, check, sandboxed = commit, receipt.check, sandboxed and receipt.sandboxed
+    grounds = Grounds.of(repo, check=check, sandboxed=sandboxed)
+    try:
+        return land(repo, name, None, grounds.checker, tested=tested, squash=squash)
+    finally:
+        grounds.forest.drain()  # With no run, there is no `clean` to do it later.
 
 
 def _land_run(run: StoredRun, squash: bool, check: str | None, sandboxed: bool) -> Landing:

@@ -1,0 +1,119 @@
+"""The branch that `teamtree merge` writes: choose it, write it last, and remember what checked it."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from teamtree.errors import BadInput, GitError
+from teamtree.git import landing, refs
+from teamtree.git.commits import commit_tree
+from teamtree.git.merges import merge_tree
+from teamtree.git.repo import Repo
+from teamtree.git.worktrees import worktrees
+
+_HEADS = "refs/heads/"
+_NUMBERED = re.compile(r"teamtree/merge-(\d+)(/.*)?", re.IGNORECASE)
+_ATTEMPTS = 5  # Another merge may take the same number.
+_ELSEWHERE = "Give --into another name, or leave it out."
+
+
+@dataclass(frozen=True)
+class Destination:
+    name: str | None
+    """None stands for the next free teamtree/merge-N."""
+    tip: str | None = None
+    """Where the branch is, if it exists."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The check that a merge's commit passed."""
+
+    check: str
+    sandboxed: bool
+
+
+def choose(repo: Repo, into: str | None) -> Destination:
+    """Raises BadInput unless the branch can be written without touching anything of the user's."""
+    branches = _branches(repo)
+    name = None if into is None else into.removeprefix(_HEADS)
+    if name is not None and not refs.is_branch_name(repo, name):
+        raise BadInput(f"{into!r} cannot be a branch's name.", _ELSEWHERE)
+    if name in branches and not name.startswith("teamtree/"):
+        hint = f"Merge with `--base {name}` instead, and then `teamtree land` the result on it."
+        raise BadInput(f"{name} is your own branch, and merge never moves one.", hint)
+    wanted = name or _next_name(branches)
+    for other in branches.keys() - {wanted}:
+        one, two = sorted((f"{wanted}/".lower(), f"{other}/".lower()))
+        if two.startswith(one):
+            hint = "Name another with --into, or rename that one."
+            raise BadInput(f"The branch {other} leaves no room for one named {wanted}.", hint)
+    if name is not None:
+        _require_unused(repo, name)
+    return Destination(name, branches.get(wanted))
+
+
+def starting_point(repo: Repo, destination: Destination, base: str) -> str:
+    """A commit that holds the base, and all that the branch holds already."""
+    tip, name = destination.tip, destination.name
+    if tip is None or refs.is_ancestor(repo, tip, base):
+        return base
+    if refs.is_ancestor(repo, base, tip):
+        return tip
+    merged = merge_tree(repo, tip, base)
+    if merged.tree is None or not merged.clean:
+        raise BadInput(f"{name} holds earlier work that does not merge with the base.", _ELSEWHERE)
+    return commit_tree(repo, merged.tree, [tip, base], f"Merge the base into {name}")
+
+
+def write(repo: Repo, destination: Destination, commit: str) -> str:
+    """Point the branch at `commit`, by compare and swap, and give its name."""
+    rescue = f"The result is commit {commit}; keep it with `git branch NAME {commit[:10]}`."
+    for _ in range(_ATTEMPTS):
+        name = destination.name or _next_name(_branches(repo))
+        try:
+            _require_unused(repo, name)
+            refs.move(repo, _HEADS + name, commit, expect=destination.tip or "")
+        except (BadInput, GitError) as error:
+            problem = error.message
+        else:
+            return name
+    raise BadInput(f"{name} was not written. {problem}", rescue)
+
+
+def keep_receipt(repo: Repo, commit: str, receipt: Receipt) -> None:
+    path = repo.state_dir / "merges" / commit
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (draft := path.with_suffix(".new")).write_text(json.dumps(vars(receipt)))
+    draft.replace(path)
+
+
+def receipt_for(repo: Repo, commit: str) -> Receipt | None:
+    path = repo.state_dir / "merges" / commit
+    return Receipt(**json.loads(path.read_text())) if path.is_file() else None
+
+
+def latest(repo: Repo) -> str | None:
+    """The teamtree/merge-N with the highest number."""
+    branches = _branches(repo)
+    name = f"teamtree/merge-{_highest(branches)}"
+    return name if name in branches else None
+
+
+def _branches(repo: Repo) -> dict[str, str]:
+    return {ref.removeprefix(_HEADS): commit for ref, commit in refs.under(repo, _HEADS).items()}
+
+
+def _highest(branches: dict[str, str]) -> int:
+    return max((int(found[1]) for name in branches if (found := _NUMBERED.fullmatch(name))), default=0)
+
+
+def _next_name(branches: dict[str, str]) -> str:
+    return f"teamtree/merge-{_highest(branches) + 1}"
+
+
+def _require_unused(repo: Repo, name: str) -> None:
+    if used := next((tree for tree in worktrees(repo) if tree.branch == name), None):
+        raise BadInput(f"{name} is checked out in {used.path}, and moving it would disturb that.", _ELSEWHERE)
+    if busy := landing.operation_on(repo, name):
+        raise BadInput(f"`git {busy}` is in progress on {name}.", _ELSEWHERE)

@@ -1,0 +1,138 @@
+"""`teamtree merge`: take anyone's branches through the merge queue, onto a branch of their own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from teamtree.errors import BadInput
+from teamtree.git import objects, refs
+from teamtree.git.repo import Repo
+from teamtree.git.snapshot import status
+from teamtree.git.worktrees import open_worktree, worktrees
+from teamtree.merge import destination
+from teamtree.merge.left import verb
+from teamtree.merge.model import Candidate, CheckState, MergeResult, QueueResult
+from teamtree.merge.queue import merge_candidates
+from teamtree.runner.grounds import Grounds
+from teamtree.shell.command import Outcome
+
+if TYPE_CHECKING:
+    from teamtree.runner.settling import AgentRung
+
+_CANNOT_START = (126, 127)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user gave. None leaves a value to teamtree.toml."""
+
+    branches: Sequence[str]
+    base: str = "HEAD"
+    into: str | None = None
+    check: str | None = None
+    agent: bool = False
+    budget: float | None = None
+    model: str | None = None
+    sandboxed: bool = True
+
+
+def merge(repo: Repo, request: Request, say: Callable[[str], None]) -> MergeResult:
+    """No ref moves until the very end, so an error or an interrupt leaves everything as it was."""
+    base, waiting = refs.resolve(repo, request.base), _candidates(repo, request.branches)
+    _refuse_a_runs_branch(repo, request.into)
+    into = destination.choose(repo, request.into)
+    start = destination.starting_point(repo, into, base)
+    grounds = Grounds.of(repo, check=request.check, sandboxed=request.sandboxed)
+    agent = _agent(repo, grounds, request, say)
+    holding = _holding_more(repo, [each.name for each in waiting])
+
+    say(f"Base: {start[:10]}" + (f", which holds what {into.name} has already" if start != base else ""))
+    if checker := grounds.checker:
+        grounds.forest.verify_root()
+        say(f"Check: {checker.command}")
+        checker.on_run = lambda outcome: say(f"  run {checker.runs}: {_ending(outcome)}")
+    else:
+        say("Check: none, so the result will be untested and the resolver is off. Give one with --check.")
+    try:
+        rungs = (*grounds.rungs, agent) if agent else grounds.rungs
+        result = merge_candidates(repo, start, waiting, checker, rungs=rungs)
+        _require_a_working_check(grounds, result)
+        branch = destination.write(repo, into, result.commit)
+    finally:
+        grounds.forest.drain()
+    if result.check is CheckState.PASSED:
+        destination.keep_receipt(repo, result.commit, destination.Receipt(grounds.command, request.sandboxed))
+
+    notes = [f"{name} has uncommitted work in {path}, which was left out." for name, path in holding.items()]
+    notes += [f"The base already has {name}." for name, commit in result.commits.items() if commit == start]
+    return MergeResult(
+        branch=branch,
+        commit=result.commit,
+        base=start,
+        check=result.check,
+        check_command=grounds.command,
+        check_runs=checker.runs if checker else 0,
+        merged=result.merged,
+        left=result.left,
+        resolved=result.resolved,
+        uncommitted=tuple(holding),
+        notes=(*result.notes, *notes, *(agent.notes if agent else ())),
+        output=result.output,
+        cost_usd=agent.cost_usd if agent else 0.0,
+        over_budget=bool(agent and agent.over_budget),
+    )
+
+
+def _candidates(repo: Repo, names: Sequence[str]) -> list[Candidate]:
+    if not names:
+        raise BadInput("There is no branch to merge.", "Name some: `teamtree merge BRANCH...`.")
+    found = objects.find(repo, [f"{name}^{{commit}}" for name in names])
+    return [
+        Candidate(name, known[0] if known else refs.resolve(repo, name))
+        for name, known in zip(names, found, strict=True)
+    ]
+
+
+def _refuse_a_runs_branch(repo: Repo, into: str | None) -> None:
+    parts = (into or "").removeprefix("refs/heads/").split("/")
+    if parts[0] == "teamtree" and parts[2:]:
+        from teamtree.runner import runs
+
+        if parts[1] in runs.names(repo):
+            raise BadInput(f"{into} belongs to the run {parts[1]}.", f"Start from it with `--base {into}`.")
+
+
+def _agent(repo: Repo, grounds: Grounds, request: Request, say: Callable[[str], None]) -> "AgentRung | None":
+    if not request.agent:
+        if request.budget is not None or request.model is not None:
+            raise BadInput("--budget and --model are for the agent.", "Add --agent, or leave them out.")
+        return None
+    from teamtree.runner.settling import AgentRung
+
+    return AgentRung(repo, grounds, budget=request.budget, model=request.model, say=say)
+
+
+def _holding_more(repo: Repo, names: Sequence[str]) -> dict[str, str]:
+    """The named branches whose worktrees have uncommitted work, with their folders."""
+    given = {name.removeprefix("refs/heads/"): name for name in names}
+    return {
+        given[tree.branch]: str(tree.path)
+        for tree in worktrees(repo)
+        if tree.branch in given and not tree.missing and status(open_worktree(repo, tree))
+    }
+
+
+def _ending(outcome: Outcome) -> str:
+    if outcome.timed_out:
+        return verb(outcome)
+    return f"{'passed' if outcome.ok else 'failed'} ({outcome.seconds:.1f} s)"
+
+
+def _require_a_working_check(grounds: Grounds, result: QueueResult) -> None:
+    if not grounds.checker or result.check is not CheckState.FAILED:
+        return
+    if grounds.checker.check(result.commit).code in _CANNOT_START:
+        raise BadInput(
+            f"The check `{grounds.command}` cannot start.\n\n{result.output.strip()}\n",
+            "Correct it with --check, or install what it needs with `setup` in teamtree.toml.",
+        )
