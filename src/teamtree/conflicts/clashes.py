@@ -74,8 +74,33 @@ def describe(repo: Repo, trials: Sequence[Trial]) -> list[tuple[FileClash, ...]]
         hunks = _hunks(trial, file, lines.tidy(next(merged_texts)), texts) if _has_markers(file) else []
         if hunks and trial.mixed and not (hunks := blame.own_hunks(trial.mixed, file, hunks, aligned)):
             continue
-        found[index].setdefault(file.name, FileClash(file.name, kind_of(file), tuple(hunks)))
+        found[index].setdefault(
+            file.name, FileClash(file.name, kind_of(file), tuple(hunks), *_doers(trial, file))
+        )
     return [tuple(clashes[path] for path in sorted(clashes)) for clashes in found]
+
+
+def _doers(trial: Trial, file: Conflicted) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Which of the pair deleted the file, and which renamed it or its folder."""
+    having = tuple(half for half, entry in (("a", file.ours), ("b", file.theirs)) if entry)
+    lacking = tuple(half for half in "ab" if half not in having)
+    if "rename/rename" in file.types:
+        return (), ("a", "b")
+    if len(having) == 1 and "rename/delete" in file.types:
+        return lacking, having
+    if len(having) == 1 and "modify/delete" in file.types:
+        return lacking, ()
+    if kind_of(file) is not Kind.RENAME:
+        return (), ()
+    if len(having) == 1 and any("directory rename" in name for name in file.types):
+        return (), lacking  # Git has moved one side's new file into the folder that the other renamed.
+    names = {file.name, *file.related}
+    return (), tuple(
+        half
+        for half, work in zip("ab", trial.works or (), strict=False)
+        if not names.isdisjoint(work.written.deleted_folders)
+        or any(name in work.written.files and not work.written.files[name].new for name in names)
+    )
 
 
 def _has_markers(file: Conflicted) -> bool:

@@ -9,15 +9,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import combinations
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from teamtree.conflicts import blame, hotspots, order, verdicts
-from teamtree.conflicts.model import Pair, Report, Side, Verdict
+from teamtree.conflicts.model import Pair, Report, Side, Trouble, Verdict
 from teamtree.conflicts.work import Work, survey
 from teamtree.errors import BadInput
 from teamtree.git import objects
 from teamtree.git.merges import merge_tree, private_objects
 from teamtree.git.repo import Repo
+
+if TYPE_CHECKING:
+    from teamtree.conflicts.testing import Tester
 
 
 def compare(repo: Repo, base: Side, sides: Sequence[Side]) -> Report:
@@ -59,12 +62,16 @@ class Comparer:
         self._between: verdicts.Judged = {}
         self._steps: dict[tuple[str, str], str | None] = {}
 
-    def compare(self, base: Side, sides: Sequence[Side]) -> Report:
+    def compare(self, base: Side, sides: Sequence[Side], tester: "Tester | None" = None) -> Report:
         base, sides, works, pairs = self._judge_all(base, sides)
         contested = hotspots.contested(list(works), pairs[len(sides) :])
-        merge_order = self._simulate(works, pairs)
+        step, testing, failing = self._stepper(), None, []
+        if tester:
+            pairs, testing = tester.test(self.repo, self._base, works, pairs, step)
+            failing = [set(each.sides) for each in testing.findings if each.kind is not Trouble.FLAKY]
+        merge_order = order.simulate(self._base, works, pairs, step, failing)
         warnings = hotspots.warnings(works, contested)
-        return Report(base, tuple(sides), tuple(pairs), merge_order, contested, warnings)
+        return Report(base, tuple(sides), tuple(pairs), merge_order, contested, warnings, testing)
 
     def judge(self, base: Side, a: Side, b: Side) -> Pair:
         pair = self._judge_all(base, [side for side in (a, b) if side != base])[-1][-1]
@@ -145,7 +152,8 @@ class Comparer:
             return Pair(a.name, b.name, Verdict.CLEAN)
         return Pair(a.name, b.name, Verdict.UNKNOWN, verdicts.unrelated(self.repo))
 
-    def _simulate(self, works: Mapping[str, Work], pairs: Sequence[Pair]) -> tuple[str, ...]:
+    def _stepper(self) -> order.Step:
+        """Merges for one report. Those that it does not ask for again are forgotten."""
         known, self._steps = self._steps, {}
 
         def step(tip: str, commit: str) -> str | None:
@@ -158,7 +166,7 @@ class Comparer:
             self._steps[tip, commit] = known[tip, commit]
             return known[tip, commit]
 
-        return order.simulate(self._base, works, pairs, step)
+        return step
 
 
 def _stacks(works: Mapping[str, Work], heads: Mapping[str, str]) -> dict[str, list[str]]:

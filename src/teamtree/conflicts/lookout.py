@@ -5,13 +5,17 @@ import time
 from collections.abc import Callable, Generator
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from teamtree.conflicts import reading
 from teamtree.conflicts.compare import Comparer
 from teamtree.conflicts.model import Report, Side
 from teamtree.conflicts.sources import CHECKOUT, Choice, Source
+from teamtree.errors import Stopped
 from teamtree.git.repo import Repo
+
+if TYPE_CHECKING:
+    from teamtree.conflicts.testing import Tester
 
 Chooser = Callable[[bool], Choice]
 """Says what to compare now. It is told whether this is the first look, when a bad name is an error."""
@@ -40,8 +44,8 @@ class Lookout:
         self._readings = {}
         self.comparer.__exit__()
 
-    def report(self, choice: Choice) -> Report:
-        return self.comparer.compare(*self.sides(choice))
+    def report(self, choice: Choice, tester: "Tester | None" = None) -> Report:
+        return self.comparer.compare(*self.sides(choice), tester)
 
     def sides(self, choice: Choice) -> tuple[Side, list[Side]]:
         """The base, and the sides."""
@@ -65,7 +69,7 @@ class Lookout:
 
 
 def watch(
-    repo: Repo, choose: Chooser, *, committed: bool, stop: threading.Event
+    repo: Repo, choose: Chooser, *, committed: bool, stop: threading.Event, tester: "Tester | None" = None
 ) -> Generator[Report, None, None]:
     """A report now, and another whenever a side changes, until `stop` is set.
 
@@ -82,7 +86,11 @@ def watch(
                 rest = max(_SHORTEST_REST, (time.monotonic() - began) * _REST_PER_SECOND_OF_LOOKING)
                 if now != compared:
                     compared, rest = now, _SHORTEST_REST  # One edit is often followed by another.
-                    if (report := lookout.comparer.compare(*now)) != shown:
+                    try:
+                        report = lookout.comparer.compare(*now, tester)
+                    except Stopped:
+                        return
+                    if report != shown:
                         yield (shown := report)
                     stored = lookout.stored_bytes()
                     if stored > (most := most or 2 * stored + SPARE_BYTES):

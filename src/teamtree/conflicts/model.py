@@ -1,9 +1,11 @@
 """What a conflict report is made of, and its JSON form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
+
+_MOST_NAMES = 8
 
 
 class Verdict(StrEnum):
@@ -23,6 +25,22 @@ class Kind(StrEnum):
     BINARY = "binary"
     SUBMODULE = "submodule"
     MODE = "mode"
+
+
+class Tested(StrEnum):
+    DIRECTLY = "directly"
+    IN_GROUP = "in_group"
+    """Only beside other sides, one of which might make up for a failure."""
+    NO = "no"
+
+
+class Trouble(StrEnum):
+    RED_BASE = "red_base"
+    FAILS = "fails"
+    BREAKS = "breaks"
+    GROUP = "group"
+    TIMEOUT = "timeout"
+    FLAKY = "flaky"
 
 
 @dataclass(frozen=True)
@@ -70,13 +88,28 @@ class FileClash:
     path: str
     kind: Kind
     hunks: tuple[Hunk, ...] = ()
+    deleted_by: tuple[str, ...] = ()
+    """Which of the pair, "a" or "b", deleted the file."""
+    renamed_by: tuple[str, ...] = ()
+    """Which of the pair renamed the file or its folder."""
+
+    def swapped(self) -> Self:
+        hunks = tuple(Hunk(hunk.b, hunk.a, hunk.b_lines, hunk.a_lines) for hunk in self.hunks)
+        deleted_by, renamed_by = (
+            tuple(new for new, old in ("ab", "ba") if old in halves)
+            for halves in (self.deleted_by, self.renamed_by)
+        )
+        return replace(self, hunks=hunks, deleted_by=deleted_by, renamed_by=renamed_by)
 
     def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "kind": str(self.kind), "hunks": [hunk.to_json() for hunk in self.hunks]}
+        doers = {"deleted_by": self.deleted_by, "renamed_by": self.renamed_by}
+        known = {"path": self.path, "kind": str(self.kind), "hunks": [hunk.to_json() for hunk in self.hunks]}
+        return known | {key: [*halves] for key, halves in doers.items() if halves}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["path"], Kind(data["kind"]), tuple(map(Hunk.from_json, data["hunks"])))
+        doers = (tuple(data.get(key, ())) for key in ("deleted_by", "renamed_by"))
+        return cls(data["path"], Kind(data["kind"]), tuple(map(Hunk.from_json, data["hunks"])), *doers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,16 +126,12 @@ class Pair:
     """The files that both sides change."""
     via: tuple[str, ...] = ()
     """The sides that `a` or `b` is stacked on, if the whole conflict is inherited from them."""
+    tested: Tested | None = None
+    """None unless tests were asked for."""
 
     def swapped(self) -> Self:
         """The same finding, told with the sides the other way round."""
-        files = tuple(
-            replace(
-                file, hunks=tuple(Hunk(hunk.b, hunk.a, hunk.b_lines, hunk.a_lines) for hunk in file.hunks)
-            )
-            for file in self.files
-        )
-        return replace(self, a=self.b, b=self.a, files=files)
+        return replace(self, a=self.b, b=self.a, files=tuple(file.swapped() for file in self.files))
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -113,15 +142,15 @@ class Pair:
             "files": [file.to_json() for file in self.files],
             "shared": [*self.shared],
             "via": [*self.via],
-        }
+        } | ({"tested": str(self.tested)} if self.tested else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         files = tuple(map(FileClash.from_json, data["files"]))
         verdict = Verdict(data["verdict"])
-        return cls(
-            data["a"], data["b"], verdict, data["reason"], files, tuple(data["shared"]), tuple(data["via"])
-        )
+        shared, via = tuple(data["shared"]), tuple(data["via"])
+        tested = Tested(data["tested"]) if "tested" in data else None
+        return cls(data["a"], data["b"], verdict, data["reason"], files, shared, via, tested)
 
 
 @dataclass(frozen=True)
@@ -157,6 +186,50 @@ class Caution:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A failure of the check on the base merged with `sides`."""
+
+    kind: Trouble
+    sides: tuple[str, ...]
+    output: str
+
+    @property
+    def message(self) -> str:
+        count = len(self.sides)
+        names = ", ".join(self.sides[:_MOST_NAMES]) + f" and {count - _MOST_NAMES} more" * (
+            count > _MOST_NAMES
+        )
+        place = f"{names} {'together' if count > 1 else 'alone'}" if count else "the base"
+        if self.kind is Trouble.FLAKY:
+            return f"The check is flaky: it failed on {place}, then passed on the same files."
+        told = f"The check {'timed out' if self.kind is Trouble.TIMEOUT else 'fails'} on {place}"
+        if self.kind is Trouble.GROUP:
+            return f"{told}. No pair among these {count} sides was found to blame."
+        return f"{told}." if count else f"{told}, so no side was tested."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": str(self.kind),
+            "sides": [*self.sides],
+            "message": self.message,
+            "output": self.output,
+        }
+
+
+@dataclass(frozen=True)
+class Testing:
+    command: str
+    check_runs: int = field(compare=False)
+    """The executions that this report took. In a watch, what is remembered takes none."""
+    findings: tuple[Finding, ...] = ()
+    """Every failure but the breaking pairs, which have their verdict."""
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [finding.to_json() for finding in self.findings]
+        return {"check_command": self.command, "check_runs": self.check_runs, "findings": findings}
+
+
+@dataclass(frozen=True)
 class Report:
     base: Side
     sides: tuple[Side, ...]
@@ -167,6 +240,12 @@ class Report:
     contested: tuple[Contested, ...] = ()
     """The most contested file comes first."""
     warnings: tuple[Caution, ...] = ()
+    testing: Testing | None = None
+    """None unless tests were asked for."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.testing.findings if self.testing else ()
 
     def pair(self, one: str, other: str) -> Pair:
         """The pair of two names, in either order. Raises KeyError if there is none."""
@@ -187,4 +266,4 @@ class Report:
             "order": [*self.order],
             "contested": [file.to_json() for file in self.contested],
             "warnings": [warning.to_json() for warning in self.warnings],
-        }
+        } | (self.testing.to_json() if self.testing else {})

@@ -1,7 +1,7 @@
 """Find an order in which git merges the sides into the base, by merging them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from teamtree.conflicts.model import Pair, Verdict
 from teamtree.conflicts.work import Work
@@ -10,13 +10,24 @@ Step = Callable[[str, str], str | None]
 """Merges a commit into another, and gives the result. None if git stops."""
 
 
-def simulate(base: str, works: Mapping[str, Work], pairs: Sequence[Pair], step: Step) -> tuple[str, ...]:
-    """Sides that merge one after another. Those with fewest rivals go first, so that more get in."""
-    ready = {name: work for name, work in works.items() if work.lifted}
+def simulate(
+    base: str,
+    works: Mapping[str, Work],
+    pairs: Sequence[Pair],
+    step: Step,
+    failing: Collection[set[str]] = (),
+) -> tuple[str, ...]:
+    """Sides that merge one after another. Those with fewest rivals go first, so that more get in.
+
+    The order holds no breaking pair, and no whole group of `failing`.
+    """
+    ready = {name: work for name, work in works.items() if work.lifted and {name} not in failing}
     stuck = [
         (pair.a, pair.b)
         for pair in pairs
-        if pair.verdict in (Verdict.CONFLICT, Verdict.UNKNOWN) and pair.a in ready and pair.b in ready
+        if pair.verdict in (Verdict.CONFLICT, Verdict.BREAKS, Verdict.UNKNOWN)
+        and pair.a in ready
+        and pair.b in ready
     ]
     rivalries = {*stuck, *((b, a) for a, b in stuck)}
     rivals = Counter(name for name, _ in rivalries)
@@ -28,6 +39,8 @@ def simulate(base: str, works: Mapping[str, Work], pairs: Sequence[Pair], step: 
     for name in sorted(ready, key=lambda name: (rivals[name], height[name])):
         work = ready[name]
         if any((name, earlier) in rivalries for earlier in order):
+            continue
+        if any(group <= {name, *order} for group in failing):
             continue
         if name in bystanders:
             order.append(name)

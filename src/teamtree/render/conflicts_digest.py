@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from teamtree.conflicts.model import Kind, Pair, Report, Verdict
+from teamtree.conflicts.model import FileClash, Kind, Pair, Report, Tested, Trouble, Verdict
 from teamtree.render.terminal import counted
 
 Show = Callable[[str], str]
@@ -18,6 +18,18 @@ INHERITED = "inherited"
 STATES = ("conflict", INHERITED, "breaks", "unknown", "overlap", "clean")
 TROUBLE = STATES[:4]
 MARKS = dict(zip(STATES, "Xx!?o.", strict=True))
+TESTED = {
+    Tested.DIRECTLY: "Tested directly",
+    Tested.NO: "Not tested",
+    Tested.IN_GROUP: "Tested only as part of a group",
+}
+_FOUND = {
+    Trouble.RED_BASE: "red base",
+    Trouble.FAILS: "failing side",
+    Trouble.GROUP: "failing group",
+    Trouble.TIMEOUT: "timeout",
+    Trouble.FLAKY: "flaky result",
+}
 _MOST_GROUPS = 6
 _MOST_NAMES = 8
 _FEW = 3
@@ -46,6 +58,8 @@ class Clash:
     couples: tuple[Couple, ...]
     places: list[dict[Excerpt, list[str]]]
     """For each place, every version of its lines, and the sides that have it."""
+    deeds: dict[str, list[str]]
+    """The sides that "deleted" or "renamed" the file."""
 
 
 def state(pair: Pair) -> str:
@@ -57,9 +71,42 @@ def headline(report: Report, show: Show) -> str:
         return f"There is nothing to compare with {show(report.base.name)}."
     tally = Counter(pair.verdict.value for pair in report.pairs)
     found = ", ".join(f"{tally[name]} {name}" for name in STATES if name in tally)
-    lead = "No conflicts. " * (not tally.keys() & set(TROUBLE))
+    lead = "No conflicts. " * (not (tally.keys() & set(TROUBLE) or report.findings))
     sides, pairs = counted(len(report.sides), "side"), counted(len(report.pairs), "pair")
-    return f"{lead}{sides} and the base {show(report.base.name)} make {pairs}: {found}."
+    kinds = Counter(_FOUND[finding.kind] for finding in report.findings)
+    also = f" The check found: {', '.join(counted(n, kind) for kind, n in kinds.items())}." * bool(kinds)
+    return f"{lead}{sides} and the base {show(report.base.name)} make {pairs}: {found}.{also}"
+
+
+def coverage(report: Report, show: Show) -> list[str]:
+    """How often the check ran, and on which pairs."""
+    if not report.testing:
+        return []
+    ways = _grouped((pair.tested, (pair.a, pair.b)) for pair in report.pairs)
+
+    def which(way: Tested) -> str:
+        return (
+            "all the others" if way is Tested.IN_GROUP and ways[way][_MOST_NAMES:] else who(ways[way], show)
+        )
+
+    return [
+        f"{counted(report.testing.check_runs, 'run')} of {show(report.testing.command)}",
+        *(
+            f"{words}, {counted(len(ways[way]), 'pair')}: {which(way)}"
+            for way, words in TESTED.items()
+            if way in ways
+        ),
+    ]
+
+
+def deeds(pair: Pair, file: FileClash) -> dict[str, list[str]]:
+    doers = {"deleted": file.deleted_by, "renamed": file.renamed_by}
+    return _grouped((deed, getattr(pair, half)) for deed, halves in doers.items() for half in halves)
+
+
+def done_by(deeds: dict[str, list[str]], show: Show) -> str:
+    """As in "; deleted by a; renamed by b", or nothing."""
+    return "".join(f"; {deed} by {listed([*dict.fromkeys(names)], show)}" for deed, names in deeds.items())
 
 
 def matrix_names(report: Report, most: int) -> list[str]:
@@ -92,16 +139,22 @@ def troubles(report: Report) -> dict[str, str]:
 def clashes(report: Report) -> list[Clash]:
     """The conflicts that are not inherited, by file."""
     files: dict[tuple[str, Kind], list[tuple[Couple, list[tuple[Excerpt, Excerpt]]]]] = defaultdict(list)
+    doers: dict[tuple[str, Kind], dict[str, list[str]]] = defaultdict(dict)
     for pair in report.pairs:
         for file in () if pair.via else pair.files:
+            for deed, names in deeds(pair, file).items():
+                doers[file.path, file.kind].setdefault(deed, []).extend(names)
             hunks = [(Excerpt(h.a, h.a_lines), Excerpt(h.b, h.b_lines)) for h in file.hunks]
             files[file.path, file.kind].append(((pair.a, pair.b), hunks))
     found = []
     for (path, kind), entries in files.items():
         if bare := tuple(couple for couple, hunks in entries if not hunks):
-            found.append(Clash(path, kind, bare, []))
+            found.append(Clash(path, kind, bare, [], doers[path, kind]))
         links = [((a, one), (b, other)) for (a, b), hunks in entries for one, other in hunks]
-        found += [Clash(path, kind, couples, places) for couples, places in _places(links).items()]
+        found += [
+            Clash(path, kind, couples, places, doers[path, kind])
+            for couples, places in _places(links).items()
+        ]
     return found
 
 

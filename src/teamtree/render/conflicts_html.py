@@ -45,11 +45,16 @@ def _data(report: Report) -> dict[str, Any]:
 
     def details(pair: Pair) -> dict[str, Any]:
         clashes = [
-            [plain(f.path), f.kind, [[excerpt(h.a, h.a_lines), excerpt(h.b, h.b_lines)] for h in f.hunks]]
+            [
+                plain(f.path),
+                f.kind + digest.done_by(digest.deeds(pair, f), plain),
+                [[excerpt(h.a, h.a_lines), excerpt(h.b, h.b_lines)] for h in f.hunks],
+            ]
             for f in pair.files
         ]
         told = {
             "reason": plain(pair.reason or ""),
+            "tested": pair.tested and digest.TESTED[pair.tested],
             "files": clashes,
             "shared": [*map(plain, pair.shared)],
             "via": [*map(plain, pair.via)],
@@ -57,7 +62,9 @@ def _data(report: Report) -> dict[str, Any]:
         known = {"a": numbers[pair.a], "b": numbers[pair.b], "state": digest.state(pair)}
         return known | {key: value for key, value in told.items() if value}
 
-    pairs = [details(pair) for pair in report.pairs if pair.reason or digest.state(pair) != "clean"]
+    pairs = [
+        details(pair) for pair in report.pairs if pair.reason or pair.tested or digest.state(pair) != "clean"
+    ]
     return {
         "headline": digest.headline(report, plain),
         "sides": [
@@ -69,6 +76,8 @@ def _data(report: Report) -> dict[str, Any]:
             {"first": e.span[0], "where": e.where, "lines": [*map(plain, e.lines)]} for e in excerpts
         ],
         "contested": [[plain(file.path), len(file.sides), file.conflicts] for file in report.contested],
+        "coverage": digest.coverage(report, plain),
+        "findings": [[plain(finding.message), plain(finding.output)] for finding in report.findings],
         "order": [*map(plain, report.order)],
         "leftOut": [*map(plain, digest.left_out(report))],
         "warnings": [*map(plain, digest.warnings(report))],

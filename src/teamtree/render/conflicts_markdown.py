@@ -13,6 +13,7 @@ _MOST_ROWS = 10
 _MOST_VERSIONS = 6
 _MOST_PLACES = 5
 _MOST_LINES = 20
+_MOST_OUTPUT = 60
 _LONGEST_LINE = 240
 _MOST_IN_ORDER = 300
 _SPARE = 2_000  # For headings, the notes on what was cut, and whatever the poster adds.
@@ -32,6 +33,10 @@ def report_markdown(report: Report) -> str:
             for via, couples in digest.inherited(report).items()
         ],
         "### Merge, but fail together": _reasons(report, Verdict.BREAKS),
+        "### Other failures of the check": [
+            inline(finding.message) + _output(finding.output.rstrip().splitlines())
+            for finding in report.findings
+        ],
         "### Unknown": _reasons(report, Verdict.UNKNOWN),
         "### Overlaps (they merge)": _brief(digest.overlaps(report, code), "file"),
         "### Notes": _brief(
@@ -41,6 +46,7 @@ def report_markdown(report: Report) -> str:
             ],
             "note",
         ),
+        "### Check": _brief(digest.coverage(report, code), "line"),
         "### Most contested files": _brief(digest.contested(report, code), "file"),
         "### Merge order (simulated)": _order(report),
         "### Warnings": [f"- {inline(warning)}" for warning in digest.warnings(report)],
@@ -97,7 +103,8 @@ def _matrix(report: Report) -> list[str]:
 
 
 def _clash(clash: Clash) -> str:
-    title = f"**{code(clash.path)}** ({clash.kind}): {who(clash.couples, code)}"
+    kind = clash.kind + digest.done_by(clash.deeds, code)
+    title = f"**{code(clash.path)}** ({kind}): {who(clash.couples, code)}"
     blocks = []
     for place in clash.places[:_MOST_PLACES]:
         for excerpt, names in list(place.items())[:_MOST_VERSIONS]:
@@ -123,9 +130,14 @@ def _reasons(report: Report, verdict: Verdict) -> list[str]:
     blocks = []
     for reason, couples in digest.reasons(report, verdict).items():
         first, *output = reason.strip().splitlines() or [""]
-        quoted = f"\n\n{_quoted(output, 3 * _MOST_LINES)}" if output else ""
-        blocks.append(f"{who(couples, code)}: {inline(first)}{quoted}")
+        blocks.append(f"{who(couples, code)}: {inline(first)}{_output(output)}")
     return blocks
+
+
+def _output(lines: Sequence[str]) -> str:
+    """Test runners put the verdict last, so the end is kept."""
+    shown = [*_more(len(lines) - _MOST_OUTPUT, "line"), *lines[-_MOST_OUTPUT:]]
+    return f"\n\n{_quoted(shown, len(shown))}" if shown else ""
 
 
 def _order(report: Report) -> list[str]:

@@ -17,6 +17,7 @@ _MOST_VERSIONS = 4
 _MOST_PLACES = 5
 _MOST_LINES = 8
 _MOST_FOLDS = 3
+_MOST_OUTPUT = 40
 _STYLES = dict(zip(STATES, ("1;31", "31", "1;35", "1;36", "33", "32"), strict=True))
 _STYLES |= {"title": "1", "side": "36", "faint": "2"}
 
@@ -57,6 +58,11 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
             for row in screen.say(f"via {listed(via, str)}: {who(couples, str)}")
         ],
         "Merge, but fail together": _reasons(screen, report, Verdict.BREAKS),
+        "Other failures of the check": [
+            row
+            for finding in report.findings
+            for row in screen.say(finding.message, style="breaks") + _output(screen, finding.output)
+        ],
         "Unknown": _reasons(screen, report, Verdict.UNKNOWN),
         "Overlaps (they merge)": _brief(screen, digest.overlaps(report, str), "file"),
         "Notes": _brief(
@@ -67,6 +73,7 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
             ],
             "note",
         ),
+        "Check": _brief(screen, digest.coverage(report, str), "line"),
         "Most contested files": _brief(screen, digest.contested(report, str), "file"),
         "Merge order (simulated)": _order(screen, report),
         "Warnings": [row for warning in digest.warnings(report) for row in screen.say(warning)],
@@ -119,7 +126,9 @@ def _matrix(screen: _Screen, report: Report) -> list[str]:
 
 def _clash(screen: _Screen, clash: Clash) -> Iterator[str]:
     count = f", {len(clash.couples)} pairs" * (len(clash.couples) > 1)
-    yield from screen.say(f"{clash.path} ({clash.kind}{count})", style="conflict")
+    yield from screen.say(
+        f"{clash.path} ({clash.kind}{count}{digest.done_by(clash.deeds, str)})", style="conflict"
+    )
     yield from screen.say(who(clash.couples, str), hang="")
     for index, place in enumerate(clash.places[:_MOST_PLACES]):
         if index:
@@ -142,10 +151,17 @@ def _excerpt(screen: _Screen, excerpt: Excerpt, digits: int) -> Iterator[str]:
 def _reasons(screen: _Screen, report: Report, verdict: Verdict) -> list[str]:
     rows = []
     for reason, couples in digest.reasons(report, verdict).items():
-        first, *output = reason.strip().split("\n")
+        first, _, output = reason.strip().partition("\n")
         rows += screen.say(who(couples, str), style=verdict) + screen.say(first, 4, hang="")
-        rows += [row for line in output for row in screen.quote(line.removesuffix("\r"), "    ")]
+        rows += _output(screen, output)
     return rows
+
+
+def _output(screen: _Screen, output: str) -> list[str]:
+    """Test runners put the verdict last, so the end is kept."""
+    lines = output.rstrip().split("\n") if output.strip() else []
+    rows = [row for line in lines[-_MOST_OUTPUT:] for row in screen.quote(line.removesuffix("\r"), "    ")]
+    return screen.more(len(lines) - _MOST_OUTPUT, "line", 4) + rows
 
 
 def _order(screen: _Screen, report: Report) -> list[str]:

@@ -102,12 +102,13 @@ function drawHalf(side, half, excerpt) {
 // The row's side is on the left.
 function details(row, column) {
   if (row === column) return [make("h2", "", named(row, "a")), make("p", "faint", sides[row].note)];
-  const { a, state, reason, via = [], files = [], shared = [] } = pairOf(row, column);
+  const { a, state, reason, tested, via = [], files = [], shared = [] } = pairOf(row, column);
   const parts = [
     make("h2", "", named(row, "a"), " with ", named(column, "b")),
     make("p", "faint", `${sides[row].note || "unread"} · ${sides[column].note || "unread"}`),
     make("p", "", make("span", `badge ${state}`, state), `${STATES[state].meaning} ${via.join(", ")}`),
   ];
+  if (tested) parts.push(make("p", "faint", `${tested}.`));
   if (reason) parts.push(make("pre", "reason", reason));
   for (const [path, kind, hunks] of files) {
     parts.push(make("h3", "", path, make("span", "faint", kind)));
@@ -155,7 +156,9 @@ function visit(cell) {
 
 function drawFacts() {
   const card = (title, ...parts) => byId("facts").append(make("section", "", make("h2", "", title), parts));
-  const { warnings, contested, order, leftOut } = report;
+  const { warnings, contested, order, leftOut, coverage, findings } = report;
+  for (const [message, output] of findings) card(message, output ? make("pre", "reason", output) : "");
+  if (coverage.length) card("Check", list("ul", coverage));
   if (warnings.length) card("Warnings", list("ul", warnings));
   const contest = ([path, count, conflicts]) =>
     [mono(path), make("span", "faint", ` ${count} sides, ${counted(conflicts, "conflict")}`)];
