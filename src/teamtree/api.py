@@ -4,13 +4,31 @@ import os
 import threading
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from teamtree.conflicts import lookout, sources
-from teamtree.conflicts.model import Caution, Contested, FileClash, Hunk, Kind, Pair, Report, Side, Verdict
+from teamtree.conflicts.model import (
+    Caution,
+    Contested,
+    FileClash,
+    Finding,
+    Hunk,
+    Kind,
+    Pair,
+    Report,
+    Side,
+    Tested,
+    Testing,
+    Trouble,
+    Verdict,
+)
 from teamtree.errors import BadInput, GitError, TeamtreeError
 from teamtree.git import refs
 from teamtree.git.repo import Repo
 from teamtree.merge.model import CheckState, Left, MergeResult, Reason, Resolution
+
+if TYPE_CHECKING:
+    from teamtree.conflicts.testing import Tester
 
 __all__ = [
     "BadInput",
@@ -18,6 +36,7 @@ __all__ = [
     "CheckState",
     "Contested",
     "FileClash",
+    "Finding",
     "GitError",
     "Hunk",
     "Kind",
@@ -29,6 +48,9 @@ __all__ = [
     "Resolution",
     "Side",
     "TeamtreeError",
+    "Tested",
+    "Testing",
+    "Trouble",
     "Verdict",
     "find_conflicts",
     "merge_branches",
@@ -44,12 +66,18 @@ def find_conflicts(
     branches: bool = False,
     run: str | None = None,
     committed: bool = False,
+    test: bool = False,
+    check: str | None = None,
+    sandboxed: bool = True,
 ) -> Report:
-    """The report of `teamtree conflicts`, for the repository that holds `path`. It changes nothing."""
+    """The report of `teamtree conflicts`, for the repository that holds `path`.
+
+    It runs a command only with `test` or `check`.
+    """
     repo = Repo.discover(Path(path))
     choice = _chooser(repo, sides, base, branches, run)(True)
     with lookout.Lookout(repo, committed=committed) as looking:
-        return looking.report(choice)
+        return looking.report(choice, _tester(repo, test, check, sandboxed, None))
 
 
 def watch_conflicts(
@@ -60,12 +88,33 @@ def watch_conflicts(
     branches: bool = False,
     run: str | None = None,
     committed: bool = False,
+    test: bool = False,
+    check: str | None = None,
+    sandboxed: bool = True,
     stop: threading.Event | None = None,
 ) -> Generator[Report, None, None]:
     """A report now, and another after each change. It ends when it is closed, or `stop` is set."""
     repo = Repo.discover(Path(path))
     choose = _chooser(repo, sides, base, branches, run)
-    return lookout.watch(repo, choose, committed=committed, stop=stop or threading.Event())
+    stop = stop or threading.Event()
+    tester = _tester(repo, test, check, sandboxed, stop)
+    return lookout.watch(repo, choose, committed=committed, stop=stop, tester=tester)
+
+
+def _tester(
+    repo: Repo, test: bool, check: str | None, sandboxed: bool, stop: threading.Event | None
+) -> "Tester | None":
+    if not (test or (check and check.strip())):
+        return None
+    from teamtree.conflicts.testing import Tester
+    from teamtree.runner.grounds import Grounds
+
+    grounds = Grounds.of(repo, check=check, sandboxed=sandboxed)
+    if not (command := grounds.command):
+        raise BadInput(
+            "There is no check to test with.", "Give --check CMD, or set `check` in teamtree.toml."
+        )
+    return Tester(command, lambda commit: grounds.forest.check(commit, command, stop), repo)
 
 
 def merge_branches(

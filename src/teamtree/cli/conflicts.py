@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from teamtree.cli.output import Exit, Json, say
+from teamtree.cli.output import Exit, Json, NoSandbox, say
 from teamtree.errors import BadInput
 
 if TYPE_CHECKING:
@@ -32,17 +32,23 @@ def conflicts(
     branches: Annotated[bool, typer.Option("--branches", help="Add every local branch.")] = False,
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Compare a run's writers.")] = None,
     committed: Annotated[bool, typer.Option("--committed", help="Leave uncommitted work out.")] = False,
+    test: Annotated[bool, typer.Option("--test", help="Find pairs that merge but fail the check.")] = False,
+    check: Annotated[
+        str | None, typer.Option(metavar="CMD", help="The test command. Implies --test.")
+    ] = None,
+    no_sandbox: NoSandbox = False,
     watch: Annotated[bool, typer.Option("--watch", help="Report again after each change.")] = False,
     as_json: Json = False,
     form: Annotated[
         str | None, typer.Option("--format", metavar="|".join(_FORMATS), help="Default: text.")
     ] = None,
 ) -> None:
-    """Show which worktrees and branches conflict, pair by pair. It changes nothing."""
-    from teamtree.api import Verdict, find_conflicts, watch_conflicts
+    """Show which worktrees and branches conflict, pair by pair. It changes none of them."""
+    from teamtree.api import find_conflicts, watch_conflicts
 
     form = _format(form, as_json)
     options: dict[str, Any] = {"base": base, "branches": branches, "run": run, "committed": committed}
+    options |= {"test": test, "check": check, "sandboxed": not no_sandbox}
     if watch:
         _follow(watch_conflicts(".", sides or (), **options), form, run)
         return
@@ -50,9 +56,16 @@ def conflicts(
     print(_rendered(report, form, run))
     if not report.sides and form != "text":
         say(_nothing(report, run))
-    if report.having(Verdict.CONFLICT, Verdict.BREAKS):
-        raise typer.Exit(Exit.FOUND)
-    raise typer.Exit(Exit.INCOMPLETE if report.having(Verdict.UNKNOWN) else Exit.DONE)
+    raise typer.Exit(_exit(report))
+
+
+def _exit(report: "Report") -> Exit:
+    from teamtree.conflicts.model import Trouble, Verdict
+
+    kinds = {finding.kind for finding in report.findings}
+    if report.having(Verdict.CONFLICT, Verdict.BREAKS) or kinds & {Trouble.FAILS, Trouble.GROUP}:
+        return Exit.FOUND
+    return Exit.INCOMPLETE if kinds or report.having(Verdict.UNKNOWN) else Exit.DONE
 
 
 def _format(form: str | None, as_json: bool) -> str:
