@@ -1,0 +1,114 @@
+"""Merge the tokens of one item that both sides changed, unless they changed the same value."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+from typing import NamedTuple
+
+from teamtree.merge.resolver.layout import choose
+from teamtree.merge.resolver.model import Declined, Kind
+from teamtree.merge.resolver.tokens import Token, key_of
+
+LONGEST = 2000
+"""Comparing tokens is quadratic at worst, so a longer item, such as a minified line, is declined."""
+
+_PROSE = (Kind.COMMENT, Kind.DOCSTRING)
+
+
+class Slot(NamedTuple):
+    gap: bytes
+    versions: tuple[Token, ...]
+    """A token as the base, ours and theirs have it, or just the one that a side added."""
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    tokens: Sequence[Token]
+
+    def same(self, other: "_Edit") -> bool:
+        return self[:2] == other[:2] and key_of(self.tokens) == key_of(other.tokens)
+
+
+class _Side(NamedTuple):
+    kept: dict[int, Token]
+    edits: list[_Edit]
+
+
+def splice(base: Sequence[Token], ours: Sequence[Token], theirs: Sequence[Token], prose: bool) -> list[Slot]:
+    if max(len(base), len(ours), len(theirs)) > LONGEST:
+        raise Declined("a line too long to compare")
+    one, other = _compare(base, ours), _compare(base, theirs)
+    values = _values(base, prose)
+    _check(base, values, one, other)
+    _check(base, values, other, one)
+    edits = one.edits + [edit for edit in other.edits if not any(map(edit.same, one.edits))]
+    slots: list[Slot] = []
+    for at in range(len(base) + 1):
+        for edit in sorted((edit for edit in edits if edit.start == at), key=_is_remark):
+            slots += [Slot(token.gap, (token,)) for token in edit.tokens]
+        if at in one.kept and at in other.kept:
+            versions = base[at], one.kept[at], other.kept[at]
+            slots.append(Slot(choose(*(token.gap for token in versions)), versions))
+    return slots
+
+
+def _shape(token: Token) -> tuple[bytes, bool]:
+    """Brackets and prose match whatever they hold, since that is merged on its own."""
+    if token.kind in _PROSE:
+        return token.kind.name.encode(), True
+    return (token.text[:1], True) if token.inside else (token.text, False)
+
+
+def _compare(base: Sequence[Token], side: Sequence[Token]) -> _Side:
+    found = _Side({}, [])
+    matcher = SequenceMatcher(None, [*map(_shape, base)], [*map(_shape, side)], autojunk=False)
+    for tag, i, j, k, m in matcher.get_opcodes():
+        if tag == "equal":
+            found.kept.update(zip(range(i, j), side[k:m], strict=True))
+        else:
+            found.edits.append(_Edit(i, j, side[k:m]))
+    return found
+
+
+def _values(base: Sequence[Token], prose: bool) -> list[int]:
+    """Number each place between tokens by the value that it is part of. In prose, that is a sentence."""
+
+    def ends(token: Token) -> bool:
+        if prose:
+            return token.text.endswith((b".", b"!", b"?", b":", b";", b","))
+        return token.text in (b"=", b";") or token.kind in (Kind.PARAMETERS, Kind.LINES)
+
+    return list(accumulate(map(ends, base), initial=0))
+
+
+def _is_remark(edit: _Edit) -> bool:
+    return edit.start == edit.end and all(token.kind is Kind.COMMENT for token in edit.tokens)
+
+
+def _check(base: Sequence[Token], values: list[int], side: _Side, other: _Side) -> None:
+    for edit in side.edits:
+        if any(map(edit.same, other.edits)):
+            continue
+        touched = range(values[edit.start], values[max(edit.start, edit.end - 1)] + 1)
+        for rival in other.edits:
+            shared = values[rival.start] in touched or edit.start <= rival.start <= edit.end
+            if shared and _is_remark(edit) == _is_remark(rival):
+                raise Declined("two changes to one value")
+        for at, token in other.kept.items():
+            if token.key == base[at].key:
+                continue
+            if edit.start <= at < edit.end:
+                raise Declined("an edit against a deletion")
+            if values[at] in touched and token.kind in (Kind.ARGUMENTS, Kind.ENTRIES, Kind.UNKNOWN):
+                # New brackets leave it unclear which pair the other side's change belongs to.
+                unclear = any(new.inside for new in edit.tokens) and side.kept[at].key != base[at].key
+                if not _is_remark(edit) and (unclear or not _extends(base[at], token)):
+                    raise Declined("two changes to one value")
+
+
+def _extends(old: Token, new: Token) -> bool:
+    """Whether the brackets hold all the entries that they held."""
+    before, after = (re.split(rb" , ", token.key[1:-1]) for token in (old, new))
+    return set(filter(None, before)) <= set(after)

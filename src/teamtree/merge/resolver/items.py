@@ -1,0 +1,135 @@
+"""Divide tokens into items, the units that can be added whole: lines, or the entries of a list."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from teamtree.merge.resolver.languages import Language
+from teamtree.merge.resolver.model import Kind
+from teamtree.merge.resolver.tokens import Run, Token, key_of
+
+_CONTINUES = {b".", b"&&", b"||", b"?", b"+", b"|", b"\\"}
+_UNFINISHED = {b"&&", b"||", b"+", b"|", b"\\", b"."}
+_UNDERLINE = re.compile(rb"([-=~^])\1{2,}")
+_DECORATOR = re.compile(rb"@ \w+( \. \w+)*( \(.*\))?|# \[.*\]", re.DOTALL)
+
+
+@dataclass(eq=False)
+class Item:
+    tokens: Sequence[Token]
+    comma: bytes = b""
+    remark: Sequence[Token] = ()
+    """A comment after an entry, on its line."""
+    depth: int = 0
+    """A line's indentation. Headings are below zero."""
+    before: "Item | None" = field(default=None, repr=False)
+    after: "Item | None" = field(default=None, repr=False)
+    parent: "Item | None" = field(default=None, repr=False)
+
+    @property
+    def gap(self) -> bytes:
+        return self.tokens[0].gap
+
+    @property
+    def indent(self) -> bytes:
+        return self.gap.rpartition(b"\n")[2]
+
+    @cached_property
+    def key(self) -> bytes:
+        return key_of([*self.tokens, *self.remark])
+
+    @cached_property
+    def words(self) -> frozenset[bytes]:
+        return frozenset(re.findall(rb"[\w\x80-\xff]+", self.key))
+
+    @cached_property
+    def is_comment(self) -> bool:
+        return all(token.kind is Kind.COMMENT for token in self.tokens)
+
+
+def lines(run: Run, language: Language) -> list[Item]:
+    """A line takes with it its decorators, its underline, and the lines that its expression runs on to."""
+    rows: list[list[Token]] = []
+    for token in run.tokens:
+        if not rows or b"\n" in token.gap:
+            rows.append([])
+        rows[-1].append(token)
+    joined = rows[:1]
+    for above, row in pairwise(rows):
+        if _belongs(above, row, language):
+            joined[-1] += row
+        else:
+            joined.append(row)
+    items = [Item(row) for row in joined]
+    for item in items:
+        item.depth = _heading(item, language) or len(item.indent)
+    for item, parent in zip(items, parents(items), strict=True):
+        item.parent = None if parent is None else items[parent]
+    return _linked(items)
+
+
+def _belongs(above: list[Token], row: list[Token], language: Language) -> bool:
+    if language.prose:
+        return len(row) == 1 and row[0].gap.count(b"\n") == 1 and bool(_UNDERLINE.fullmatch(row[0].text))
+    if language.grammar in (None, "yaml"):
+        return above[-1].text == b"\\"
+    if above[0].text in (b"@", b"#") and language.grammar != "ruby" and _DECORATOR.fullmatch(key_of(above)):
+        return True
+    brace = row[0].kind is Kind.LINES and above[-1].text != b";"
+    return brace or row[0].text in _CONTINUES or above[-1].text in _UNFINISHED
+
+
+def _heading(item: Item, language: Language) -> int:
+    first, last = item.tokens[0].text, item.tokens[-1]
+    if language.sections and first.startswith(b"[") and not item.indent:
+        return -1
+    if language.prose and len(item.tokens) > 1:
+        if not first.strip(b"#") and not item.indent:
+            return min(len(first) - 7, -1)
+        if b"\n" in last.gap:
+            return b"=-~^".index(last.text[:1]) - 6
+    return 0
+
+
+def parents(items: Sequence[Item]) -> list[int | None]:
+    """For each line, the nearest one above that is less deep. Comments do not count."""
+    found: list[int | None] = []
+    above: list[int] = []
+    for at, item in enumerate(items):
+        if item.is_comment:
+            found.append(next((i for i in reversed(above) if items[i].depth < item.depth), None))
+            continue
+        while above and items[above[-1]].depth >= item.depth:
+            above.pop()
+        found.append(above[-1] if above else None)
+        above.append(at)
+    return found
+
+
+def entries(run: Run) -> list[Item]:
+    items: list[Item] = []
+    pending: list[Token] = []
+    for token in run.tokens:
+        if token.kind is Kind.SEPARATOR and pending:
+            items.append(Item(pending, token.gap + token.text))
+            pending = []
+        elif token.kind is Kind.COMMENT and not pending:
+            if items and b"\n" not in token.gap:
+                items[-1].remark = [*items[-1].remark, token]
+            else:
+                items.append(Item([token]))
+        else:
+            pending.append(token)
+    # With no comma after it, the last entry has taken the comments that follow.
+    end = max((at + 1 for at, token in enumerate(pending) if token.kind is not Kind.COMMENT), default=0)
+    if pending:
+        items.append(Item(pending[:end], remark=pending[end:]))
+    return _linked(items)
+
+
+def _linked(items: list[Item]) -> list[Item]:
+    for first, second in pairwise(items):
+        first.after, second.before = second, first
+    return items

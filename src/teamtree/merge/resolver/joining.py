@@ -1,0 +1,165 @@
+"""Order what both sides added at one place, as a careful person would."""
+
+import re
+from collections.abc import Sequence
+from heapq import merge
+from itertools import pairwise
+
+from teamtree.merge.resolver.items import Item
+from teamtree.merge.resolver.languages import Language
+from teamtree.merge.resolver.model import Attempt, Declined, Kind
+
+Row = tuple[Item | None, Item | None, Item | None]
+"""An item of the result, as the base, ours and theirs have it."""
+
+IMPORT = re.compile(rb"(import|from \S.* import|(pub )?use|(pub )?mod \w+ ;|# include|require|using)(?!\w)")
+CLAUSES = {b"elif", b"elsif", b"except", b"catch", b"rescue", b"else", b"finally", b"ensure"}
+_LAST_CLAUSES = {b"else", b"finally", b"ensure", b"default"}
+_EXITS = {b"return", b"raise", b"throw", b"break", b"continue"}
+_CASES = {b"case", b"default", b"when"}
+
+
+def join_lines(ours: list[Item], theirs: list[Item], language: Language, attempt: Attempt) -> list[Row]:
+    """Deeper lines come first, since they finish the block above. Each side's lines keep their order."""
+    rows: list[Row] = []
+    i = j = 0
+    while i < len(ours) and j < len(theirs):
+        if ours[i].depth > theirs[j].depth:
+            rows.append((None, ours[i], None))
+            i += 1
+        elif ours[i].depth < theirs[j].depth:
+            rows.append((None, None, theirs[j]))
+            j += 1
+        elif ours[i].key == theirs[j].key and (size := _shared(ours, i, theirs, j, language)):
+            rows += [(None, ours[i + n], theirs[j + n]) for n in range(size)]
+            i, j = i + size, j + size
+        else:
+            one, other = _block(ours, i, ours[i].depth), _block(theirs, j, ours[i].depth)
+            rows += _siblings(one, other, language, attempt)
+            i, j = i + len(one), j + len(other)
+    return rows + _rows(ours[i:], theirs[j:])
+
+
+def _block(items: list[Item], start: int, depth: int) -> list[Item]:
+    """The item at `start`, and those after it down to `depth`."""
+    end = next((at for at in range(start + 1, len(items)) if items[at].depth < depth), len(items))
+    return items[start:end]
+
+
+def _shared(ours: list[Item], i: int, theirs: list[Item], j: int, language: Language) -> int:
+    """How many lines, from two equal ones on, are one addition that both sides made."""
+    if language.prose and ours[i].depth < 0:
+        return 1
+    one, other = _block(ours, i, ours[i].depth + 1), _block(theirs, j, ours[i].depth + 1)
+    if ours[i].is_comment:  # It may be the first line of two different comments, or a rule between parts.
+        one, other = ours[i:], theirs[j:]
+        size = next((n + 1 for n, item in enumerate(one) if not item.is_comment), len(one))
+        one, other = one[:size], other[:size]
+        return size - (not one[-1].is_comment) if _outline(one) == _outline(other) else 0
+    closed = language.grammar != "ruby" or len(one) == 1
+    return len(one) if closed and _outline(one) == _outline(other) else 0
+
+
+def _outline(items: list[Item]) -> list[tuple[int, bytes]]:
+    return [(item.depth, item.key) for item in items]
+
+
+def _siblings(ours: list[Item], theirs: list[Item], language: Language, attempt: Attempt) -> list[Row]:
+    if _outline(ours) == _outline(theirs):
+        return [(None, one, other) for one, other in zip(ours, theirs, strict=True)]
+    if language.prose:
+        return _either(ours, theirs, (0, 0), Kind.ENTRIES, attempt)
+    if all(IMPORT.match(item.key) for item in ours + theirs):
+        return _as_set(ours, theirs, sort=True)
+    ranks = _rank(ours), _rank(theirs)
+    if language.grammar and ranks == (2, 2):
+        raise Declined("two ways out of one block")
+    if language.grammar in (None, "yaml") and _unlike_halves(ours, theirs):
+        raise Declined("two versions of one addition")
+    return _either(ours, theirs, ranks, Kind.LINES, attempt)
+
+
+def _unlike_halves(ours: list[Item], theirs: list[Item]) -> bool:
+    """Both open with the same line, which heads different ones."""
+    return ours[0].key == theirs[0].key and len(ours[0].words) > 1 and not ours[0].is_comment
+
+
+def _rank(items: list[Item]) -> int:
+    """Where lines must stand among their siblings: below zero for first, above for last."""
+    level = [item for item in items if item.depth == items[0].depth]
+    first, last = level[0].tokens[0], level[-1].tokens[0]
+    if first.text in CLAUSES:
+        return (
+            -1 if first.text in _LAST_CLAUSES and level[0].tokens[1:2] and level[0].key != b"else if" else -2
+        )
+    if first.kind is Kind.DOCSTRING:
+        return -3
+    if last.text in _EXITS and level[-1].words.isdisjoint({b"if", b"unless"} if last.text else ()):
+        return 0 if first.text in _CASES else 2
+    if IMPORT.match(level[-1].key):
+        return -1
+    return int(level[-1].is_comment or first.text == b"default")
+
+
+def join_entries(
+    ours: list[Item], theirs: list[Item], base: Sequence[Item], kind: Kind, attempt: Attempt
+) -> list[Row]:
+    if [item.key for item in ours] == [item.key for item in theirs]:
+        return [(None, one, other) for one, other in zip(ours, theirs, strict=True)]
+    if kind is Kind.ENTRIES and all(not item.words or item.key[:1].isdigit() for item in ours + theirs):
+        if not {item.key for item in ours}.isdisjoint(item.key for item in theirs):
+            raise Declined("two versions of one addition")
+    ranks = _named(ours, kind), _named(theirs, kind)
+    if kind is Kind.PARAMETERS or (kind is Kind.ARGUMENTS and ranks == (0, 0)):
+        attempt.joined.add(kind)
+    if not {item.key for item in ours if not item.is_comment}.isdisjoint(item.key for item in theirs):
+        return _as_set(ours, theirs, sort=False)
+    if kind is Kind.ENTRIES and len(base) > 2 and _sorted([*base]) and _fits(ours) and _fits(theirs):
+        return _as_set(ours, theirs, sort=True)
+    return _either(ours, theirs, ranks, Kind.ENTRIES, attempt)
+
+
+def _named(items: list[Item], kind: Kind) -> int:
+    """Positional entries come before those with a name or a default, and `*rest` after both."""
+    if kind is Kind.ENTRIES:
+        return 0
+    if any(item.tokens[0].text in (b"*", b".") for item in items):
+        return 2
+    marks = (b"=", b"?") if kind is Kind.PARAMETERS else (b"=", b":")
+    return int(all(item.is_comment or any(token.text in marks for token in item.tokens) for item in items))
+
+
+def _sorted(items: list[Item]) -> bool:
+    return all(one.key.lower() <= other.key.lower() for one, other in pairwise(items))
+
+
+def _fits(items: list[Item]) -> bool:
+    return _sorted([item for item in (items[0].before, *items, items[-1].after) if item])
+
+
+def _as_set(ours: list[Item], theirs: list[Item], sort: bool) -> list[Row]:
+    """What both added stands once."""
+    twins = {item.key: item for item in theirs if not item.is_comment}
+    first: list[Row] = [(None, item, twins.pop(item.key, None)) for item in ours]
+    used = {row[2] for row in first}
+    second = _rows([], [item for item in theirs if item not in used])
+    return list(merge(first, second, key=_order)) if sort else first + second
+
+
+def _order(row: Row) -> tuple[bool, bytes]:
+    key = next(filter(None, row)).key
+    return key.startswith(b"from "), key.lower()
+
+
+def _either(
+    ours: list[Item], theirs: list[Item], ranks: tuple[int, int], kind: Kind, attempt: Attempt
+) -> list[Row]:
+    flip = ranks[0] > ranks[1]
+    if ranks[0] == ranks[1]:
+        attempt.ties.add(kind)
+        flip = attempt.flip_lines if kind is Kind.LINES else attempt.flip_entries
+    return _rows([], theirs) + _rows(ours, []) if flip else _rows(ours, theirs)
+
+
+def _rows(ours: list[Item], theirs: list[Item]) -> list[Row]:
+    return [*((None, item, None) for item in ours), *((None, None, item) for item in theirs)]

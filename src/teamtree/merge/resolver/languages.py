@@ -1,0 +1,62 @@
+"""Tell a file's language from its name, and load the grammar."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import PurePosixPath
+
+import tree_sitter
+
+
+@dataclass(frozen=True)
+class Language:
+    grammar: str | None = None
+    prose: bool = False
+    sections: bool = False
+    """A line such as `[name]` heads those that follow."""
+
+
+PROSE = Language(prose=True)
+
+_SUFFIXES = {
+    Language("python"): "py pyi pyw",
+    Language("javascript"): "js jsx mjs cjs",
+    Language("typescript"): "ts mts cts",
+    Language("tsx"): "tsx",
+    Language("go"): "go",
+    Language("rust"): "rs",
+    Language("java"): "java",
+    Language("c"): "c",
+    Language("cpp"): "h cc cpp cxx hh hpp hxx",
+    Language("ruby"): "rb rake gemspec",
+    Language("json"): "json jsonc",
+    Language("toml", sections=True): "toml",
+    Language("yaml"): "yaml yml",
+    Language(sections=True): "ini cfg conf",
+    PROSE: "md mdx markdown rst txt adoc",
+}
+_NAMES = {
+    Language("ruby"): "gemfile rakefile",
+    Language("toml", sections=True): "cargo.lock uv.lock poetry.lock pipfile",
+    Language(): "cmakelists.txt",
+    PROSE: "readme changelog changes news history authors contributors notice todo",
+}
+
+
+def language_of(path: str) -> Language:
+    file = PurePosixPath(path.lower())
+    if file.suffix == ".txt" and ("requirements" in path.lower() or "constraints" in file.name):
+        return Language()
+    for table, word in ((_NAMES, file.name), (_SUFFIXES, file.suffix[1:])):
+        for language, words in table.items():
+            if word in words.split():
+                return language
+    return Language()
+
+
+@cache
+def load(grammar: str) -> tree_sitter.Language:
+    """Each wheel holds its compiled grammar, so nothing is downloaded."""
+    if grammar in ("typescript", "tsx"):
+        return tree_sitter.Language(getattr(import_module("tree_sitter_typescript"), f"language_{grammar}")())
+    return tree_sitter.Language(import_module(f"tree_sitter_{grammar}").language())

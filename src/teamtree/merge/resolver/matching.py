@@ -1,0 +1,75 @@
+"""Find what a side did with each item of the base: kept it, edited it, or removed it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from teamtree.conflicts.align import align
+from teamtree.merge.resolver.items import Item
+
+ALIKE = 0.5
+REACH = 80
+"""How far ahead an edited item is looked for. The bound keeps the search linear."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    kept: dict[int, Item]
+    """The side's version of a base item, by the index of that item."""
+    added: dict[int, list[Item]]
+    """New items, by the index of the base item that they come before. A replacement follows what it replaces."""
+
+
+def changes(base: Sequence[Item], side: Sequence[Item]) -> Changes:
+    pairs: list[tuple[int, int]] = []
+    for block in align(_listing(base), _listing(side)):
+        old, new = range(*block.old), range(*block.new)
+        pairs += zip(old, new, strict=True) if block.same else _edited(base, side, old, new)
+    added, done = {}, 0
+    for i, j in [*pairs, (len(base), len(side))]:
+        if j > done:
+            added[i] = list(side[done:j])
+        done = j + 1
+    return Changes({i: side[j] for i, j in pairs}, added)
+
+
+def _listing(items: Sequence[Item]) -> bytes:
+    return b"".join(item.key.replace(b"\n", b"\0") + b"\n" for item in items)
+
+
+def likeness(one: Item, other: Item) -> float:
+    """From 0 to 1. What starts alike counts for more, since a name comes before its value or body."""
+    if one.is_comment != other.is_comment:
+        return 0
+    if (
+        one.key == other.key
+        or one.tokens[0].kind is other.tokens[0].kind
+        and one.tokens[0].kind.name == "DOCSTRING"
+    ):
+        return 1
+    shared = 2 * len(one.words & other.words) / (len(one.words) + len(other.words) or 1)
+    return 0.7 * shared + 0.29 * (_head(one) == _head(other))
+
+
+def _head(item: Item) -> list[bytes]:
+    """What comes before the first bracket or the value."""
+    head = []
+    for token in item.tokens:
+        if token.inside or token.text in (b"=", b":"):
+            return head or [token.text[:1]]
+        head.append(token.text)
+    return head[:2]
+
+
+def _edited(base: Sequence[Item], side: Sequence[Item], old: range, new: range) -> Iterator[tuple[int, int]]:
+    """Pairs, in order, of which each is the other's best match."""
+    start = new.start
+    for i in old:
+        scores = {j: likeness(base[i], side[j]) for j in range(start, min(start + REACH, new.stop))}
+        if not scores:
+            return
+        j = max(scores, key=scores.__getitem__)
+        rivals = range(i + 1, min(i + REACH, old.stop))
+        enough = scores[j] >= (ALIKE / 2 if len(old) == len(new) == 1 else ALIKE)
+        if enough and all(likeness(base[rival], side[j]) <= scores[j] for rival in rivals):
+            yield i, j
+            start = j + 1

@@ -1,0 +1,69 @@
+"""Keep each line in the block that its writer put it in, where indentation shows the blocks."""
+
+from collections.abc import Sequence
+
+from teamtree.merge.resolver.items import Item, parents
+from teamtree.merge.resolver.joining import CLAUSES, Row
+from teamtree.merge.resolver.matching import Changes
+from teamtree.merge.resolver.model import Declined, agree
+from teamtree.merge.resolver.tokens import reindent
+
+
+def follow_indentation(
+    base: Sequence[Item], sides: tuple[Sequence[Item], Sequence[Item]], changes: tuple[Changes, Changes]
+) -> dict[Item, Item]:
+    """Where one side indented lines anew, move the other's version of them and its additions among them.
+
+    Returns, for each addition that moved with its siblings, the sibling above.
+    """
+    moves: dict[Item, tuple[bytes, bytes]] = {}
+    for at, item in enumerate(base):
+        if (ours := changes[0].kept.get(at)) and (theirs := changes[1].kept.get(at)):
+            # After an opening bracket on the same line, the gap is no indentation.
+            if all(b"\n" in each.gap or not each.gap for each in (item, ours, theirs)):
+                indent = agree(item.indent, ours.indent, theirs.indent)
+                moves |= {each: (each.indent, indent) for each in (item, ours, theirs)}
+    if all(old == new for old, new in moves.values()):
+        return {}
+    followers = {}
+    for side, change in zip(sides, changes, strict=True):
+        kept = set(change.kept.values())
+        above, below = _kept_siblings(side, moves), _kept_siblings(side[::-1], moves)
+        for item in side:
+            if item in kept:
+                continue
+            if item in above and (
+                moves[above[item]] == moves.get(below.get(item, item)) or item.tokens[0].text in CLAUSES
+            ):
+                moves[item], followers[item] = moves[above[item]], above[item]
+            elif item.parent in moves:
+                moves[item] = moves[item.parent]
+    for item, (old, new) in moves.items():
+        item.tokens = reindent(item.tokens, old, new)
+        item.depth += len(new) - len(old)
+    return followers
+
+
+def _kept_siblings(items: Sequence[Item], kept: dict[Item, tuple[bytes, bytes]]) -> dict[Item, Item]:
+    """For each item, the last one before it that has the same parent and is in all versions."""
+    latest: dict[Item | None, Item] = {}
+    found = {}
+    for item in items:
+        if item.parent in latest:
+            found[item] = latest[item.parent]
+        if item in kept and not item.is_comment:
+            latest[item.parent] = item
+    return found
+
+
+def check_parents(rows: Sequence[Row], followers: dict[Item, Item]) -> None:
+    place: dict[Item | None, int | None] = {item: at for at, row in enumerate(rows) for item in row}
+    place[None] = None
+    items = [next(filter(None, row)) for row in rows]
+    found = parents(items)
+    for at, row in enumerate(rows):
+        wanted = [place.get(item.parent, -1) for item in row if item]
+        if items[at] in followers:
+            wanted = [found[place[followers[items[at]]] or 0]]
+        if not items[at].is_comment and found[at] != (agree(*wanted) if row[0] else wanted[0]):
+            raise Declined("a line would land in another block")

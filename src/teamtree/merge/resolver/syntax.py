@@ -1,0 +1,104 @@
+"""Ask a grammar where the strings, comments and lists of a file are, and whether it parses."""
+
+import json
+import re
+import tomllib
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tree_sitter import Node, Parser
+
+from teamtree.merge.resolver.languages import Language, load
+from teamtree.merge.resolver.model import Kind
+from teamtree.merge.resolver.names import Name, names_in_text, names_in_tree
+
+Marks = dict[int, tuple[int, Kind]]
+"""The end and kind of what starts at an offset."""
+
+_STRING = re.compile(
+    r"(\w+_)?(string|char|rune)(_literal)?|regex|heredoc_body|character|jsx_text|preproc_arg|system_lib_string"
+    r"|(plain|block|single_quote|double_quote)_scalar|quoted_key"
+)
+_ENTRIES = re.compile(
+    r"object(_pattern)?|dictionary|set|hash|inline_table|flow_mapping|named_imports|export_clause|use_list"
+    r"|literal_value|(field_)?initializer_list|array_initializer|enum_(body|variant_list)|enumerator_list"
+)
+_LINES = {"import_spec_list", "const_declaration", "var_spec_list", "var_declaration", "type_declaration"}
+_GENERICS = {"type_arguments", "type_parameters", "template_argument_list", "template_parameter_list"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    marks: Marks | None
+    """None if the language has no grammar."""
+    names: Counter[Name]
+    errors: int
+    """How often the grammar lost its way. It is lenient, but also knows no macro and no new syntax."""
+
+
+def read(text: bytes, language: Language) -> Reading:
+    if not language.grammar:
+        return Reading(None, names_in_text(text, language), 0)
+    root = Parser(load(language.grammar)).parse(text).root_node
+    marks: Marks = {}
+    branches = list(_walk(root, language.grammar, marks))
+    errors = sum(child.is_error or child.is_missing for _, children in branches for child in children)
+    return Reading(marks, names_in_tree(branches, language.grammar), max(errors, root.has_error))
+
+
+def _walk(root: Node, grammar: str, marks: Marks) -> Iterator[tuple[Node, list[Node]]]:
+    """Every node that has children, with them. Fills `marks` on the way."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        yield node, (children := node.children)
+        listing = False
+        for child in children:
+            kind, type_ = None, child.type
+            if not child.is_named:
+                if type_ in ("(", "[", "{") or (type_ in ("<", ">") and node.type in _GENERICS):
+                    listing, kind = True, _bracket(type_, node.type, grammar)
+                elif type_ == "," and listing:
+                    kind = Kind.SEPARATOR
+            elif type_.endswith("comment"):
+                kind = Kind.COMMENT
+            elif _STRING.fullmatch(type_) and type_ != "concatenated_string":
+                alone = grammar == "python" and node.type == "expression_statement" and len(children) == 1
+                kind = Kind.DOCSTRING if alone else Kind.STRING
+            elif child.child_count:
+                stack.append(child)
+            if kind:
+                marks[child.start_byte] = (child.end_byte, kind)
+
+
+def _bracket(opener: str, parent: str, grammar: str) -> Kind:
+    if opener == "{":
+        return Kind.ENTRIES if _ENTRIES.fullmatch(parent) else Kind.LINES
+    if "parameter" in parent:
+        return Kind.PARAMETERS
+    if "argument" in parent or "subscript" in parent:
+        return Kind.ARGUMENTS
+    return Kind.LINES if grammar == "go" and parent in _LINES else Kind.ENTRIES
+
+
+def _compile(text: bytes) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        compile(text, "<merge>", "exec", dont_inherit=True)
+
+
+_STRICT: dict[str | None, Callable[[bytes], object]] = {
+    "python": _compile,
+    "json": json.loads,
+    "toml": lambda text: tomllib.loads(text.decode()),
+}
+
+
+def strictly_parses(text: bytes, language: Language) -> bool:
+    """The standard library's verdict, which is stricter than a grammar's. True if it has no parser."""
+    try:
+        _STRICT.get(language.grammar, len)(text)
+    except (SyntaxError, ValueError):
+        return False
+    return True

@@ -1,0 +1,97 @@
+"""Cut a text into tokens, nested by brackets. Joined again, they are the text, byte for byte."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from teamtree.merge.resolver.model import Kind
+from teamtree.merge.resolver.syntax import Marks
+
+_SPACE = re.compile(rb"\s*")
+_CODE = re.compile(rb"\d[\w.]*(?:[-+]\w[\w.]*)*|[\w$\x80-\xff]+|[=!<>]=+|[-=]>|&&|\|\||\S")
+_GUESSED = re.compile(
+    rb"""(?P<STRING>"{3}(?s:.*?)"{3}|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*')"""
+    rb"|(?P<COMMENT>(?<!\S)(?:#|//) .*)|(?P<SEPARATOR>,)|(?P<UNKNOWN>[(\[{])"
+)
+_CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}", b"<": b">"}
+_BRACKETS = {Kind.LINES, Kind.ENTRIES, Kind.PARAMETERS, Kind.ARGUMENTS, Kind.UNKNOWN}
+
+
+class Token(NamedTuple):
+    gap: bytes
+    """The white space before it."""
+    text: bytes
+    kind: Kind
+    key: bytes
+    """The text without its layout."""
+    inside: "Run | None" = None
+
+
+class Run(NamedTuple):
+    """A file, or what a pair of brackets holds."""
+
+    tokens: Sequence[Token]
+    tail: bytes
+
+
+def text_of(tokens: Sequence[Token]) -> bytes:
+    """Without the gap before the first."""
+    return b"".join([token.gap + token.text for token in tokens])[len(tokens[0].gap) :] if tokens else b""
+
+
+def key_of(tokens: Sequence[Token]) -> bytes:
+    return b" ".join([token.key for token in tokens])
+
+
+def words(text: bytes) -> Run:
+    found = re.findall(rb"(\s*)(\S+)", body := text.rstrip())
+    return Run([Token(gap, word, Kind.CODE, word) for gap, word in found], text[len(body) :])
+
+
+def lex(text: bytes, marks: Marks | None) -> Run:
+    """With no marks, strings and comments are guessed. A bracket with no partner is a plain token."""
+    tokens: list[Token] = []
+    opened: list[int] = []
+    at = 0
+    while (space := _SPACE.match(text, at)) and (code := _CODE.match(text, start := space.end())):
+        end, kind = code.end(), Kind.CODE
+        if marks is not None:
+            end, kind = marks.get(start) or (end, kind)
+        elif guess := _GUESSED.match(text, start):
+            end, kind = guess.end(), Kind[str(guess.lastgroup)]
+        word = text[start:end].rstrip() or code[0]
+        at = start + len(word)
+        closes = opened and word == _CLOSERS[tokens[opened[-1]].text]
+        if closes and (word != b">" or kind in _BRACKETS):
+            first = opened.pop()
+            tokens[first:] = [_group(tokens[first], Run(tokens[first + 1 :], space[0]))]
+            continue
+        if kind in _BRACKETS and word in _CLOSERS:
+            opened.append(len(tokens))
+        tokens.append(Token(space[0], word, kind, word))
+    return Run(tokens, text[at:])
+
+
+def _group(opener: Token, inside: Run) -> Token:
+    first, last = opener.text[:1], _CLOSERS[opener.text[:1]]
+    text = b"".join([first, *(token.gap + token.text for token in inside.tokens), inside.tail, last])
+    return Token(
+        opener.gap, text, opener.kind, first + key_of(inside.tokens).removesuffix(b" ,") + last, inside
+    )
+
+
+def reindent(tokens: Sequence[Token], old: bytes, new: bytes) -> Sequence[Token]:
+    """Move every line that the tokens start from one indentation to another. Strings stay as they are."""
+    if old == new:
+        return tokens
+
+    def move(gap: bytes) -> bytes:
+        above, newline, indent = gap.rpartition(b"\n")
+        return above + newline + new + indent[len(old) :] if newline and indent.startswith(old) else gap
+
+    def moved(token: Token) -> Token:
+        if token.inside:
+            token = _group(token, Run(reindent(token.inside.tokens, old, new), move(token.inside.tail)))
+        return token._replace(gap=move(token.gap))
+
+    return [moved(token) for token in tokens]
