@@ -10,6 +10,7 @@ from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 from teamtree.git.worktrees import open_worktree, worktrees
 from teamtree.merge import destination
+from teamtree.merge.ladder import Rung
 from teamtree.merge.left import verb
 from teamtree.merge.model import Candidate, CheckState, MergeResult, QueueResult
 from teamtree.merge.queue import merge_candidates
@@ -54,7 +55,7 @@ def merge(repo: Repo, request: Request, say: Callable[[str], None]) -> MergeResu
     else:
         say("Check: none, so the result will be untested and the resolver is off. Give one with --check.")
     try:
-        rungs = (*grounds.rungs, agent) if agent else grounds.rungs
+        rungs: Sequence[Rung] = (*grounds.rungs, agent) if agent else grounds.rungs
         result = merge_candidates(repo, start, waiting, checker, rungs=rungs)
         _require_a_working_check(grounds, result)
         branch = destination.write(repo, into, result.commit)
