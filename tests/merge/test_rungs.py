@@ -94,6 +94,16 @@ def test_a_side_whose_every_offer_fails_stays_a_conflict_with_its_partner(projec
     assert "the check failed on every way" in left.note
 
 
+def test_a_changelog_conflict_does_not_hide_who_fails_the_check(project):
+    add_entries(project, names := ["csv", "json", "xml", "yaml"])
+    check = "! grep xml CHANGES.md && ! (grep json CHANGES.md && grep yaml CHANGES.md)"
+
+    alone, paired = merge_branches(project.root, names, check=check).left
+
+    assert (alone.name, alone.reason, paired.name, paired.partners[0]) == ("xml", "fails", "yaml", "json")
+    assert paired.note.endswith("It fails together with json.")
+
+
 @pytest.mark.parametrize(
     ("path", "attributes"), [("yarn.lock", ""), ("notes.md", "*.md -merge\n"), ("notes.md", "*.md binary\n")]
 )

@@ -61,9 +61,12 @@ def for_conflict(
         files += judge(bench.repo, base, Side("a", candidate.commit), rival).files
     partners = _names([rival for rival, _ in rivals])
     notes, output = [] if partners else ["It conflicts with the base."], ""
-    if outcome := decision.spurned.get(candidate):
-        notes.append(f"The conflict was settled, but the check {verb(outcome)} on every way that was tried.")
-        output = outcome.output
+    if failure := decision.spurned.get(candidate):
+        output, how = failure.outcome.output, verb(failure.outcome)
+        notes.append(f"The conflict was settled, but the check {how} on every way that was tried.")
+        if failure.blame and (culprits := _names(failure.blame.partners)):
+            notes.append(f"It fails together with {' and '.join(culprits)}.")
+            partners = tuple(dict.fromkeys((*culprits, *partners)))
     elif stuck := bench.stuck.get(candidate):
         notes.append(stuck.note)
         output = stuck.output

@@ -74,7 +74,7 @@ class Merging(Generic[S]):
 @dataclass(frozen=True)
 class Failure(Generic[S]):
     blame: Blame[S] | None
-    """None if the tip is red."""
+    """None if the tip is red, or if a spurned side's partners were not found."""
     outcome: Outcome
 
 
@@ -89,8 +89,8 @@ class Decision(Generic[S]):
     failed: dict[S, Failure[S]] = field(default_factory=dict)
     flaky: tuple[Outcome, ...] = ()
     """Failures that did not recur."""
-    spurned: dict[S, Outcome] = field(default_factory=dict)
-    """Sides whose conflict was settled only in ways that fail the check, with the first such failure."""
+    spurned: dict[S, Failure[S]] = field(default_factory=dict)
+    """Sides whose conflict was settled only in ways that fail the check."""
 
 
 def unguarded(merging: Merging[S], waiting: Sequence[S], check: Check | None) -> Decision[S]:
@@ -108,7 +108,7 @@ def decide(merging: Merging[S], waiting: Sequence[S], check: Check) -> Decision[
     """Merge all that can be merged with the check passing. Of two that cannot, the earlier wins."""
     trials = _Trials(check)
     failed: dict[S, Failure[S]] = {}
-    spurned: dict[S, Outcome] = {}
+    spurned: dict[S, Failure[S]] = {}
     chosen: dict[tuple[str, S], str] = {}
     settling = merging.settling(chosen)
     steps = settling.stack(waiting)
@@ -134,7 +134,10 @@ def decide(merging: Merging[S], waiting: Sequence[S], check: Check) -> Decision[
             chosen[onto, side] = offer
             good += 1
         elif wary:
-            spurned[side] = check(steps[side])
+            # The fault may be the side's own, and have nothing to do with how it was settled.
+            found = _explain(settling, trials, side, sides[:good]) or Failure(None, check(steps[side]))
+            alone = found.blame and not found.blame.partners and merging.merge(merging.origin(side)[0], side)
+            (failed if alone else spurned)[side] = found
         elif failure := _explain(settling, trials, side, sides[:good]):
             failed[side] = failure
         steps = settling.stack(side for side in waiting if side not in failed and side not in spurned)
@@ -147,7 +150,7 @@ def decide(merging: Merging[S], waiting: Sequence[S], check: Check) -> Decision[
                 steps[side] = offer
                 spurned.pop(side, None)
                 break
-            spurned.setdefault(side, check(offer))
+            spurned.setdefault(side, Failure(None, check(offer)))
     commit = merging.top(steps)
     return Decision(commit, check(commit), steps, failed, tuple(trials.flaky), spurned)
 
