@@ -43,11 +43,10 @@ def splice(base: Sequence[Token], ours: Sequence[Token], theirs: Sequence[Token]
     values = _values(base, prose)
     _check(base, values, one, other)
     _check(base, values, other, one)
-    edits = one.edits + [edit for edit in other.edits if not any(map(edit.same, one.edits))]
+    starting = {edit.start: edit.tokens for edit in other.edits + one.edits}
     slots: list[Slot] = []
     for at in range(len(base) + 1):
-        for edit in sorted((edit for edit in edits if edit.start == at), key=_is_remark):
-            slots += [Slot(token.gap, (token,)) for token in edit.tokens]
+        slots += [Slot(token.gap, (token,)) for token in starting.get(at, ())]
         if at in one.kept and at in other.kept:
             versions = base[at], one.kept[at], other.kept[at]
             slots.append(Slot(choose(*(token.gap for token in versions)), versions))
@@ -83,18 +82,13 @@ def _values(base: Sequence[Token], prose: bool) -> list[int]:
     return list(accumulate(map(ends, base), initial=0))
 
 
-def _is_remark(edit: _Edit) -> bool:
-    return edit.start == edit.end and all(token.kind is Kind.COMMENT for token in edit.tokens)
-
-
 def _check(base: Sequence[Token], values: list[int], side: _Side, other: _Side) -> None:
     for edit in side.edits:
         if any(map(edit.same, other.edits)):
             continue
         touched = range(values[edit.start], values[max(edit.start, edit.end - 1)] + 1)
         for rival in other.edits:
-            shared = values[rival.start] in touched or edit.start <= rival.start <= edit.end
-            if shared and _is_remark(edit) == _is_remark(rival):
+            if values[rival.start] in touched or edit.start <= rival.start <= edit.end:
                 raise Declined("two changes to one value")
         for at, token in other.kept.items():
             if token.key == base[at].key:
@@ -104,7 +98,7 @@ def _check(base: Sequence[Token], values: list[int], side: _Side, other: _Side) 
             if values[at] in touched and token.kind in (Kind.ARGUMENTS, Kind.ENTRIES, Kind.UNKNOWN):
                 # New brackets leave it unclear which pair the other side's change belongs to.
                 unclear = any(new.inside for new in edit.tokens) and side.kept[at].key != base[at].key
-                if not _is_remark(edit) and (unclear or not _extends(base[at], token)):
+                if unclear or not _extends(base[at], token):
                     raise Declined("two changes to one value")
 
 

@@ -13,8 +13,11 @@ Row = tuple[Item | None, Item | None, Item | None]
 """An item of the result, as the base, ours and theirs have it."""
 
 IMPORT = re.compile(rb"(import|from \S.* import|(pub )?use|(pub )?mod \w+ ;|# include|require|using)(?!\w)")
-CLAUSES = {b"elif", b"elsif", b"except", b"catch", b"rescue", b"else", b"finally", b"ensure"}
-_LAST_CLAUSES = {b"else", b"finally", b"ensure", b"default"}
+_LAST_CLAUSES = {b"else", b"finally", b"ensure"}
+CLAUSES = {b"elif", b"elsif", b"except", b"catch", b"rescue", *_LAST_CLAUSES}
+_CONDITIONS = {*CLAUSES, b"if", b"unless", b"try", b"with"}
+_ASSIGNMENT = re.compile(rb"((?:\w+ \. )*\w\w+) (?:: [^=]*)?= ")
+_LAST = 2
 _EXITS = {b"return", b"raise", b"throw", b"break", b"continue"}
 _CASES = {b"case", b"default", b"when"}
 
@@ -31,7 +34,7 @@ def join_lines(ours: list[Item], theirs: list[Item], language: Language, attempt
             rows.append((None, None, theirs[j]))
             j += 1
         elif ours[i].key == theirs[j].key and (size := _shared(ours, i, theirs, j, language)):
-            rows += [(None, ours[i + n], theirs[j + n]) for n in range(size)]
+            rows += _twins(ours[i : i + size], theirs[j : j + size])
             i, j = i + size, j + size
         else:
             one, other = _block(ours, i, ours[i].depth), _block(theirs, j, ours[i].depth)
@@ -66,17 +69,32 @@ def _outline(items: list[Item]) -> list[tuple[int, bytes]]:
 
 def _siblings(ours: list[Item], theirs: list[Item], language: Language, attempt: Attempt) -> list[Row]:
     if _outline(ours) == _outline(theirs):
-        return [(None, one, other) for one, other in zip(ours, theirs, strict=True)]
+        return _twins(ours, theirs)
     if language.prose:
+        if ours[0].depth < 0 and re.sub(rb"[\dx\W]", b"", ours[0].key) == re.sub(
+            rb"[\dx\W]", b"", theirs[0].key
+        ):
+            raise Declined("two numbers for one new heading")
         return _either(ours, theirs, (0, 0), Kind.ENTRIES, attempt)
     if all(IMPORT.match(item.key) for item in ours + theirs):
         return _as_set(ours, theirs, sort=True)
     ranks = _rank(ours), _rank(theirs)
-    if language.grammar and ranks == (2, 2):
+    if language.grammar and ranks == (_LAST, _LAST):
         raise Declined("two ways out of one block")
     if language.grammar in (None, "yaml") and _unlike_halves(ours, theirs):
         raise Declined("two versions of one addition")
+    if language.grammar and not _assigned(ours).isdisjoint(_assigned(theirs)):
+        raise Declined("two values for one variable")
     return _either(ours, theirs, ranks, Kind.LINES, attempt)
+
+
+def _assigned(items: list[Item]) -> set[bytes]:
+    """What the lines assign to, also under a condition, but not in functions of their own."""
+    outer: set[Item | None] = {items[0].parent}
+    for item in items:
+        if item.parent in outer and item.tokens[0].text in _CONDITIONS:
+            outer.add(item)
+    return {found[1] for item in items if item.parent in outer and (found := _ASSIGNMENT.match(item.key))}
 
 
 def _unlike_halves(ours: list[Item], theirs: list[Item]) -> bool:
@@ -85,34 +103,33 @@ def _unlike_halves(ours: list[Item], theirs: list[Item]) -> bool:
 
 
 def _rank(items: list[Item]) -> int:
-    """Where lines must stand among their siblings: below zero for first, above for last."""
+    """Where lines must stand among their siblings: the lower, the earlier."""
     level = [item for item in items if item.depth == items[0].depth]
-    first, last = level[0].tokens[0], level[-1].tokens[0]
-    if first.text in CLAUSES:
-        return (
-            -1 if first.text in _LAST_CLAUSES and level[0].tokens[1:2] and level[0].key != b"else if" else -2
-        )
-    if first.kind is Kind.DOCSTRING:
-        return -3
-    if last.text in _EXITS and level[-1].words.isdisjoint({b"if", b"unless"} if last.text else ()):
-        return 0 if first.text in _CASES else 2
-    if IMPORT.match(level[-1].key):
+    first, last = level[0], level[-1]
+    opening = first.tokens[0].text
+    if first.tokens[0].kind is Kind.DOCSTRING:
+        return -4
+    if opening in CLAUSES:
+        return -2 if opening in _LAST_CLAUSES and not first.key.startswith(b"else if") else -3
+    if IMPORT.match(last.key):
         return -1
-    return int(level[-1].is_comment or first.text == b"default")
+    if last.tokens[0].text in _EXITS and last.words.isdisjoint({b"if", b"unless"}) and opening not in _CASES:
+        return _LAST
+    return int(last.is_comment or opening == b"default" or first.key.startswith((b"_ =>", b"case _")))
 
 
 def join_entries(
     ours: list[Item], theirs: list[Item], base: Sequence[Item], kind: Kind, attempt: Attempt
 ) -> list[Row]:
     if [item.key for item in ours] == [item.key for item in theirs]:
-        return [(None, one, other) for one, other in zip(ours, theirs, strict=True)]
-    if kind is Kind.ENTRIES and all(not item.words or item.key[:1].isdigit() for item in ours + theirs):
-        if not {item.key for item in ours}.isdisjoint(item.key for item in theirs):
-            raise Declined("two versions of one addition")
+        return _twins(ours, theirs)
+    shared = {item.key for item in ours if not item.is_comment} & {item.key for item in theirs}
+    if any(key[:1].isdigit() or (kind is Kind.ARGUMENTS and b" = " not in key) for key in shared):
+        raise Declined("two versions of one addition")  # Places matter here, so these are no set.
     ranks = _named(ours, kind), _named(theirs, kind)
     if kind is Kind.PARAMETERS or (kind is Kind.ARGUMENTS and ranks == (0, 0)):
         attempt.joined.add(kind)
-    if not {item.key for item in ours if not item.is_comment}.isdisjoint(item.key for item in theirs):
+    if shared:
         return _as_set(ours, theirs, sort=False)
     if kind is Kind.ENTRIES and len(base) > 2 and _sorted([*base]) and _fits(ours) and _fits(theirs):
         return _as_set(ours, theirs, sort=True)
@@ -163,3 +180,7 @@ def _either(
 
 def _rows(ours: list[Item], theirs: list[Item]) -> list[Row]:
     return [*((None, item, None) for item in ours), *((None, None, item) for item in theirs)]
+
+
+def _twins(ours: list[Item], theirs: list[Item]) -> list[Row]:
+    return [(None, one, other) for one, other in zip(ours, theirs, strict=True)]

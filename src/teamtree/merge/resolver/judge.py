@@ -1,12 +1,17 @@
 """Merge one file, and hold the result to what its sides were: it parses, and defines nothing twice."""
 
+import re
 from codecs import BOM_UTF8
+from collections import Counter
+from statistics import median
 
 from teamtree.merge.resolver.languages import language_of
 from teamtree.merge.resolver.model import Attempt, Declined, FileConflict, pick
-from teamtree.merge.resolver.syntax import read, strictly_parses
+from teamtree.merge.resolver.syntax import Reading, read, strictly_parses
 from teamtree.merge.resolver.tokens import lex, words
 from teamtree.merge.resolver.weave import Weaver
+
+_GENERATED = re.compile(rb"(?im)^\W*(@generated|(code|this file (is|was)) (auto\w*[- ]?|@)*generated)")
 
 
 class Merger:
@@ -17,6 +22,8 @@ class Merger:
         self.language = language_of(file.path)
         if any(b"\0" in text for text in texts):
             raise Declined("a binary file")
+        if any(_GENERATED.search(text[:1000]) for text in texts):
+            raise Declined("a generated file, which only its generator can get right")
         if file.base is None and not self.language.grammar and not self.language.prose:
             raise Declined("two new files of one name, and no grammar to judge their sum")
         endings = {text.split(b"\n", 1)[0].endswith(b"\r") for text in texts[1:] if b"\n" in text}
@@ -31,21 +38,40 @@ class Merger:
             for text, reading in zip(texts, readings, strict=True)
         )
         self.runs = base, ours, theirs
-        self.texts, self.readings = texts, readings
+        self.texts, self.readings, self.words = texts, readings, [*map(_count_words, texts)]
 
     def merge(self, attempt: Attempt) -> bytes:
         merged = Weaver(self.language, self.newline, attempt).lines(self.runs)
-        result, (base, ours, theirs) = read(merged, self.language), self.readings
-        # Syntax that a parser does not know is excused only as far as the base had it too, or both sides do.
-        if result.errors > min(
-            max(base.errors, min(ours.errors, theirs.errors)), max(ours.errors, theirs.errors)
+        result = read(merged, self.language)
+        self._check_syntax(merged, result)
+        self._check_names(result)
+        self._check_words(_count_words(merged))
+        return self.mark + merged
+
+    def _check_syntax(self, merged: bytes, result: Reading) -> None:
+        """Syntax that a parser does not know is excused only as far as two of the three versions have it."""
+        if result.errors > median(reading.errors for reading in self.readings) or (
+            not strictly_parses(merged, self.language)
+            and any(strictly_parses(text, self.language) for text in self.texts if text.strip())
         ):
             raise Declined("the result does not parse")
-        if not strictly_parses(merged, self.language) and any(
-            strictly_parses(text, self.language) for text in self.texts if text.strip()
-        ):
-            raise Declined("the result does not parse")
+
+    def _check_names(self, result: Reading) -> None:
+        _, ours, theirs = self.readings
         for name, count in result.names.items():
             if count > max(1, ours.names[name], theirs.names[name]):
                 raise Declined(f"{name[-1].decode(errors='replace')} would be defined twice")
-        return self.mark + merged
+
+    def _check_words(self, result: Counter[bytes]) -> None:
+        base, ours, theirs = self.words
+        for word in ours | theirs:
+            one, other = ours[word] - base[word], theirs[word] - base[word]
+            if result[word] < base[word] + max(one, other, 0) + min(one, 0) + min(other, 0):
+                raise Declined("a word would be lost")
+        for *_, name in self.readings[0].names if self.language.grammar else ():
+            if base[name] and result[name] and not (ours[name] and theirs[name]):
+                raise Declined("one side uses a name that the other removed")
+
+
+def _count_words(text: bytes) -> Counter[bytes]:
+    return Counter(re.findall(rb"[\w\x80-\xff]+", text))

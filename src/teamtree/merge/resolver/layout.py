@@ -24,19 +24,19 @@ def gaps(rows: Sequence[Row], runs: Versions, newline: bytes, listed: bool) -> l
     spread = _spread(rows) if listed else None
     for at, row in enumerate([*rows, None]):
         above = rows[at - 1] if at else None
-        gap = _gap(above, row, runs)
+        gap = _gap(above, row) if row else choose(*(run.tail for run in runs))
         if row and not row[0] and spread and b"\n" not in (gap or b""):
             gap = spread
         elif gap is None:
             gap = _junction(above, row, runs, b" " if listed else newline)
-        if above and b"\n" not in gap and (row or gap != runs[0].tail) and _ends_in_comment(above):
-            if row or all(b"\n" in run.tail for run, item in zip(runs, above, strict=True) if item):
-                raise Declined("code would land in a comment")
+        followed = row or any(b"\n" in run.tail for run in runs)
+        if above and followed and b"\n" not in gap and _ends_in_comment(above):
+            raise Declined("code would land in a comment")
         if row and above and not listed and b"\n" not in gap:
             raise Declined("two lines would run together")
         if row and row[0] and not listed and b"\n" in gap and b"\n" in row[0].gap:
             gap = gap.rpartition(b"\n")[0] + b"\n" + row[0].indent
-        found.append(gap)
+        found.append(_trailing(above, runs) + _without_trailing(gap) if above and b"\n" in gap else gap)
     return found
 
 
@@ -50,23 +50,15 @@ def _spread(rows: Sequence[Row]) -> bytes | None:
     return None
 
 
-def _gap(above: Row | None, row: Row | None, runs: Versions) -> bytes | None:
+def _gap(above: Row | None, row: Row) -> bytes | None:
     """The gap between two rows, from the versions in which they are neighbours."""
-    known: list[bytes | None] = []
-    for side, run in enumerate(runs):
-        first, second = above and above[side], row and row[side]
-        if (above and not first) or (row and not second):
-            known.append(None)
-        elif second:
-            known.append(second.gap if second.before is first else None)
-        else:
-            known.append(run.tail if not first or not first.after else None)
-    base, ours, theirs = known
-    if row is None:
-        return choose(*(run.tail for run in runs))
+    base, ours, theirs = (
+        item.gap if item and (item.before is first) and bool(first) == bool(above) else None
+        for first, item in zip(above or (None, None, None), row, strict=True)
+    )
     if ours is None or theirs is None:
         return theirs if ours is None else ours
-    return choose(ours if base is None else base, ours, theirs) if base is not None else ours
+    return ours if base is None else choose(base, ours, theirs)
 
 
 def _junction(above: Row | None, row: Row | None, runs: Versions, separator: bytes) -> bytes:
@@ -84,8 +76,20 @@ def _junction(above: Row | None, row: Row | None, runs: Versions, separator: byt
         gap = item.gap
     else:
         gap = separator + (item.gap if b"\n" in separator else b"")
-    trailing = _TRAILING.match(last.after.gap) if last.after and b"\n" in gap else None
-    return trailing[0] + gap if trailing else gap
+    if last.after and last.after.depth == item.depth and last.after.gap.count(b"\n") > gap.count(b"\n") > 1:
+        gap = _without_trailing(last.after.gap)
+    # The blank line above a list's first bullet does not belong between bullets.
+    bullet = item.tokens[0].text
+    if bullet in (b"-", b"*") and item.before and item.before.depth <= item.depth:
+        return gap if item.before.tokens[0].text == bullet else separator + item.indent
+    return gap
+
+
+def _trailing(row: Row, runs: Versions) -> bytes:
+    """The blanks at the end of a row's line, which stay with it whatever follows."""
+    after = [item.after.gap if item.after else run.tail for item, run in zip(row, runs, strict=True) if item]
+    blanks = [found[0] if (found := _TRAILING.match(gap)) else b"" for gap in after]
+    return pick(*blanks) if row[0] else blanks[0]
 
 
 def _without_trailing(gap: bytes) -> bytes:
@@ -97,11 +101,12 @@ def _ends_in_comment(row: Row) -> bool:
     return any(end.kind is Kind.COMMENT and not end.text.endswith(b"*/") for end in ends)
 
 
-def commas(rows: Sequence[Row], versions: Sequence[Sequence[Item]]) -> list[bytes]:
-    """The comma after each entry. The last has one if the list's style is to."""
+def commas(rows: Sequence[Row], versions: Sequence[Sequence[Item]], spread: bool) -> list[bytes]:
+    """The comma after each entry. The last has one if that is the style of a list laid out in this way."""
     real = [at for at, row in enumerate(rows) if not next(filter(None, row)).is_comment]
     styles = [next((bool(i.comma) for i in reversed(items) if not i.is_comment), False) for items in versions]
+    trailing = pick(*styles) if spread else all(styles[1:])
     found = [b""] * len(rows)
-    for at in real if pick(*styles) else real[:-1]:
+    for at in real if trailing else real[:-1]:
         found[at] = next((item.comma for item in rows[at] if item and item.comma), b",")
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from teamtree.conflicts.align import align
 from teamtree.merge.resolver.items import Item
+from teamtree.merge.resolver.model import Kind
 
 ALIKE = 0.5
 REACH = 80
@@ -16,7 +17,7 @@ class Changes:
     kept: dict[int, Item]
     """The side's version of a base item, by the index of that item."""
     added: dict[int, list[Item]]
-    """New items, by the index of the base item that they come before. A replacement follows what it replaces."""
+    """New items, by the index of the base item that they come before: for a replacement, the next one."""
 
 
 def changes(base: Sequence[Item], side: Sequence[Item]) -> Changes:
@@ -38,21 +39,18 @@ def _listing(items: Sequence[Item]) -> bytes:
 
 def likeness(one: Item, other: Item) -> float:
     """From 0 to 1. What starts alike counts for more, since a name comes before its value or body."""
+    kinds = {one.tokens[0].kind, other.tokens[0].kind}
+    if one.key == other.key or kinds == {Kind.DOCSTRING}:
+        return 1
     if one.is_comment != other.is_comment:
         return 0
-    if (
-        one.key == other.key
-        or one.tokens[0].kind is other.tokens[0].kind
-        and one.tokens[0].kind.name == "DOCSTRING"
-    ):
-        return 1
     shared = 2 * len(one.words & other.words) / (len(one.words) + len(other.words) or 1)
     return 0.7 * shared + 0.29 * (_head(one) == _head(other))
 
 
 def _head(item: Item) -> list[bytes]:
     """What comes before the first bracket or the value."""
-    head = []
+    head: list[bytes] = []
     for token in item.tokens:
         if token.inside or token.text in (b"=", b":"):
             return head or [token.text[:1]]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from tree_sitter import Node
 
@@ -20,6 +21,7 @@ _DEFINITION = re.compile(
 )
 _NAME_FIELDS = ("alias", "name", "key", "left", "declarator", "pattern", "property", "field", "designator")
 _BY_FIRST_CHILD = {"pair", "table", "jsx_attribute", "typed_parameter", "element_value_pair"}
+_HEADS = {"if_statement": "condition", "if_expression": "condition", "impl_item": "type"}
 _CASES = {"switch_case", "expression_case", "case_statement"}
 _BARE_NAMES = {"parameters", "formal_parameters", "method_parameters", "lambda_parameters", "enum_body"}
 _SHORTHANDS = {"shorthand_property_identifier", "shorthand_field_initializer"}
@@ -34,6 +36,9 @@ _SETTING = re.compile(
     rb"\s*(?:(?:export|set|ENV|ARG|const|let|va[rl]|final) +)*([\w.$\"'-]+)\s*([:?]?=|:(?!:))"
 )
 _DECLARED = re.compile(rb"\s*(?:[a-z]+ +)*(?:def|fn|fun|func|function|sub|class) +(\w+)|\s*(\w+) *\(\) *\{")
+
+
+_is_definition, _is_wrapper = cache(_DEFINITION.fullmatch), cache(_WRAPPERS.fullmatch)
 
 
 def names_in_tree(branches: Iterable[tuple[Node, list[Node]]], grammar: str) -> Counter[Name]:
@@ -51,7 +56,7 @@ def names_in_tree(branches: Iterable[tuple[Node, list[Node]]], grammar: str) -> 
             names.update((*scope, name) for name in defined)
             if not child.child_count:
                 continue
-            if not defined and _WRAPPERS.fullmatch(child.type):
+            if not defined and _is_wrapper(child.type):
                 scopes[child.id] = scope
             else:
                 # Scopes of one name, or of none, are told apart by number.
@@ -71,8 +76,8 @@ def _is_docstring(node: Node) -> bool:
 
 def _label(node: Node) -> bytes:
     """What tells a nameless scope from its siblings, whatever is added before it."""
-    head = (node.child_by_field_name(field) for field in ("condition", "function", "trait", "type"))
-    return node.type.encode() + b"".join(_text(part)[:80] for part in head)
+    field = _HEADS.get(node.type)
+    return node.type.encode() + (_text(node.child_by_field_name(field)) if field else b"")
 
 
 def _defined(node: Node, parent: Node, grammar: str) -> Iterator[bytes]:
@@ -90,7 +95,7 @@ def _defined(node: Node, parent: Node, grammar: str) -> Iterator[bytes]:
         arguments = node.child_by_field_name("arguments")
         if arguments and arguments.named_child_count and callee and _TESTS.fullmatch(_text(callee)):
             yield b"test " + _text(arguments.named_child(0)).strip(b"\"'`")
-    elif _DEFINITION.fullmatch(type_) and not _WRAPPERS.fullmatch(type_):
+    elif _is_definition(type_) and not _is_wrapper(type_):
         yield from _names_of(node, grammar)
 
 
@@ -123,19 +128,17 @@ def _names_of(node: Node, grammar: str) -> Iterator[bytes]:
 def names_in_text(text: bytes, language: Language) -> Counter[Name]:
     """With no grammar: lines that look like settings or definitions, scoped by section and indentation."""
     names: Counter[Name] = Counter()
-    if language.prose:
-        return Counter((label,) for label in re.findall(rb"(?m)^(?:\[[^]\n]+\]|\.\. _[^:\n]+):", text))
     above: list[tuple[int, bytes]] = []
     for line in filter(bytes.strip, text.splitlines()):
         section = language.sections and line.startswith(b"[")
         depth = -1 if section else len(line) - len(line.lstrip())
+        if line.strip() == b"{":
+            continue
         while above and above[-1][0] >= depth:
             above.pop()
         found = _REQUIREMENT.match(line.strip()) or _DECLARED.match(line) or _SETTING.match(line)
         if found or section:
             name = (found[1] or found[2]) if found else line.strip()
             names[(*(head for _, head in above), name)] += 1
-        if line.strip() == b"{" and above:
-            continue
         above.append((depth, line.strip()))
     return names

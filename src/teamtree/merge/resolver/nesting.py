@@ -18,11 +18,11 @@ def follow_indentation(
     """
     moves: dict[Item, tuple[bytes, bytes]] = {}
     for at, item in enumerate(base):
-        if (ours := changes[0].kept.get(at)) and (theirs := changes[1].kept.get(at)):
-            # After an opening bracket on the same line, the gap is no indentation.
-            if all(b"\n" in each.gap or not each.gap for each in (item, ours, theirs)):
-                indent = agree(item.indent, ours.indent, theirs.indent)
-                moves |= {each: (each.indent, indent) for each in (item, ours, theirs)}
+        ours, theirs = changes[0].kept.get(at), changes[1].kept.get(at)
+        # After an opening bracket on the same line, the gap is no indentation.
+        if ours and theirs and all(b"\n" in each.gap or not each.gap for each in (item, ours, theirs)):
+            indent = agree(item.indent, ours.indent, theirs.indent)
+            moves |= {each: (each.indent, indent) for each in (item, ours, theirs)}
     if all(old == new for old, new in moves.values()):
         return {}
     followers = {}

@@ -46,6 +46,8 @@ def _check_removals(base: Sequence[Item], side: Changes, other: Changes) -> None
             raise Declined("an edit against a deletion")
         if any(at in other.added for at in gone[1:]):
             raise Declined("an addition to what the other side removed")
+        if gone[0] in other.added and other.added[gone[0]][-1].is_comment and end not in side.added:
+            raise Declined("a comment on what the other side removed")
         if all(at in other.kept for at in gone):
             continue
         if _keys(side, end) != _keys(other, end) and (end in side.added or end - 1 not in other.kept):

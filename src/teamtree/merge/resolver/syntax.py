@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from tree_sitter import Node, Parser
 
@@ -21,6 +22,7 @@ _STRING = re.compile(
     r"(\w+_)?(string|char|rune)(_literal)?|regex|heredoc_body|character|jsx_text|preproc_arg|system_lib_string"
     r"|(plain|block|single_quote|double_quote)_scalar|quoted_key"
 )
+_is_string = cache(_STRING.fullmatch)
 _ENTRIES = re.compile(
     r"object(_pattern)?|dictionary|set|hash|inline_table|flow_mapping|named_imports|export_clause|use_list"
     r"|literal_value|(field_)?initializer_list|array_initializer|enum_(body|variant_list)|enumerator_list"
@@ -40,7 +42,7 @@ class Reading:
 
 def read(text: bytes, language: Language) -> Reading:
     if not language.grammar:
-        return Reading(None, names_in_text(text, language), 0)
+        return Reading(None, Counter() if language.prose else names_in_text(text, language), 0)
     root = Parser(load(language.grammar)).parse(text).root_node
     marks: Marks = {}
     branches = list(_walk(root, language.grammar, marks))
@@ -64,7 +66,7 @@ def _walk(root: Node, grammar: str, marks: Marks) -> Iterator[tuple[Node, list[N
                     kind = Kind.SEPARATOR
             elif type_.endswith("comment"):
                 kind = Kind.COMMENT
-            elif _STRING.fullmatch(type_) and type_ != "concatenated_string":
+            elif _is_string(type_) and type_ != "concatenated_string":
                 alone = grammar == "python" and node.type == "expression_statement" and len(children) == 1
                 kind = Kind.DOCSTRING if alone else Kind.STRING
             elif child.child_count:

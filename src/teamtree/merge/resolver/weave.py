@@ -14,6 +14,7 @@ from teamtree.merge.resolver.layout import Versions
 from teamtree.merge.resolver.matching import changes
 from teamtree.merge.resolver.model import Attempt, Declined, Kind, agree, pick
 from teamtree.merge.resolver.nesting import check_parents, follow_indentation
+from teamtree.merge.resolver.prose import check_prose
 from teamtree.merge.resolver.rows import arrange
 from teamtree.merge.resolver.tokens import Run, Token, text_of, words
 
@@ -32,6 +33,8 @@ class Weaver:
         followers = follow_indentation(base, (ours, theirs), changed)
         rows = arrange(base, *changed, partial(join_lines, language=self.language, attempt=self.attempt))
         check_parents(rows, followers)
+        if self.language.prose:
+            check_prose(rows, len(base), *changed)
         *gaps, tail = layout.gaps(rows, runs, self.newline, listed=False)
         return b"".join(gap + self._row(row) for gap, row in zip(gaps, rows, strict=True)) + tail
 
@@ -40,7 +43,7 @@ class Weaver:
         join = partial(join_entries, base=base, kind=kind, attempt=self.attempt)
         rows = arrange(base, changes(base, ours), changes(base, theirs), join)
         *gaps, tail = layout.gaps(rows, runs, self.newline, listed=True)
-        parts = zip(gaps, rows, layout.commas(rows, versions), strict=True)
+        parts = zip(gaps, rows, layout.commas(rows, versions, spread=b"\n" in tail), strict=True)
         return b"".join(gap + self._row(row) + comma + _remark(row) for gap, row, comma in parts) + tail
 
     def _row(self, row: Row) -> bytes:

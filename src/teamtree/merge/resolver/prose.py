@@ -1,0 +1,52 @@
+"""Rules for prose, where no parser or check would notice a thing said twice or left hanging."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from teamtree.merge.resolver.items import Item
+from teamtree.merge.resolver.joining import Row
+from teamtree.merge.resolver.matching import Changes
+from teamtree.merge.resolver.model import Declined
+
+OPENING = 5
+"""Two entries that open with this many words in common may be one."""
+
+# A link target, or a docstring's `:param name:` or `@param name`.
+_LABEL = re.compile(rb"\[[^]]+\]:|\.\. _[^:]+:|:(?:param|type) \S+:|:(?:returns?|rtype):|(?:\* )?@param \w+")
+
+
+def check_prose(rows: Sequence[Row], size: int, ours: Changes, theirs: Changes) -> None:
+    """`size` is the number of lines in the base."""
+    for side, other in ((ours, theirs), (theirs, ours)):
+        for at in other.added:
+            beside = [near for near in (at - 1, at) if 0 <= near < size and near in other.kept]
+            if any(near not in side.kept for near in beside):
+                raise Declined("an addition beside text that the other side removed")
+    own = [[item for row in rows if not (row[0] or row[3 - side]) and (item := row[side])] for side in (1, 2)]
+    openings: dict[tuple[bytes, ...], list[Item]] = {}
+    for item in filter(_opening, own[0]):
+        openings.setdefault(_opening(item), []).append(item)
+    for item in own[1]:
+        if any(
+            item.words <= twin.words or twin.words <= item.words for twin in openings.get(_opening(item), ())
+        ):
+            raise Declined("two versions of one addition")
+    in_ours, in_theirs = (Counter(_label(row[side]) for row in rows) for side in (1, 2))
+    for label, count in Counter(_label(row[1] or row[2]) for row in rows).items():
+        if label and count > max(1, in_ours[label], in_theirs[label]):
+            raise Declined("one heading or label twice")
+
+
+def _opening(item: Item) -> tuple[bytes, ...]:
+    """The first words of a line that starts an entry or a paragraph, if it has enough."""
+    words = re.findall(rb"[\w\x80-\xff]+", item.key)[:OPENING]
+    starts = item.tokens[0].text in (b"-", b"*") or (item.gap.count(b"\n") > 1 and not item.indent)
+    return tuple(words) if starts and len(words) == OPENING else ()
+
+
+def _label(item: Item | None) -> tuple[bytes, ...]:
+    if item and item.depth < 0:
+        return (*_label(item.parent), item.key)
+    found = item and _LABEL.match(item.key)
+    return (found[0],) if found else ()

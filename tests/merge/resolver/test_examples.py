@@ -1,0 +1,206 @@
+"""One conflict for each rule. In a template, `«base¦ours¦theirs¦merged»` marks where the versions differ."""
+
+import re
+
+import pytest
+
+from teamtree.merge.resolver import FileConflict, resolve_files
+
+
+def version(template, which):
+    return re.sub("«(.*?)»", lambda found: found[1].split("¦")[which], template, flags=re.DOTALL).encode()
+
+
+def conflict(path, template):
+    return FileConflict(path, *(version(template, which) for which in range(3)))
+
+
+def both(ours, theirs):
+    return f"«¦{ours}¦{theirs}¦{ours}{theirs}»"
+
+
+def second_first(ours, theirs):
+    return f"«¦{ours}¦{theirs}¦{theirs}{ours}»"
+
+
+MERGED = {
+    "parameters": ("a.py", f"def f(a{both(', b=1', ', c=2')}):\n    pass\n"),
+    "a required parameter goes first": ("a.py", f"def f(a{second_first(', b=1', ', c')}):\n    pass\n"),
+    "a call that one side spread out": (
+        "a.py",
+        "f(«a=1¦a=1, b=2¦\n    a=1,\n    c=3,\n¦\n    a=1,\n    b=2,\n    c=3,\n»)\n",
+    ),
+    "entries of an empty list": ("a.py", "x = [«¦a¦b¦a, b»]\n"),
+    "entries at the start": ("a.py", f"x = [{both('q, ', 'b, ')}z]\n"),
+    "entries with remarks": ("a.py", "x = [\n    a,  # one\n" + both("    b,  # two\n", "    c,\n") + "]\n"),
+    "a sorted list stays sorted": ("a.py", f"x = [a, b, {second_first('m, ', 'd, ')}z]\n"),
+    "imports stay sorted": ("a.py", "import a\n" + second_first("import m\n", "import d\n") + "import z\n"),
+    "an import of both stands once": (
+        "a.py",
+        "import a\n«¦import b\nimport m\n¦import m\n¦import b\nimport m\n»",
+    ),
+    "imported names": ("a.py", f"from m import a{both(', b', ', c')}\n"),
+    "imported names gain brackets": (
+        "a.py",
+        "from m import «a¦a, b¦(\n    a,\n    c,\n)¦(\n    a,\n    b,\n    c,\n)»\n",
+    ),
+    "decorated functions": (
+        "a.py",
+        "x = 1\n" + both("\n\n@mark\ndef a():\n    go()\n", "\n\n@mark\ndef b():\n    go()\n"),
+    ),
+    "a body is finished before the next function": (
+        "a.py",
+        "def f():\n    a()\n" + second_first("\n\ndef g():\n    b()\n", "    c()\n"),
+    ),
+    "each side adds a field and a method": (
+        "a.py",
+        "class A:\n    def __init__(s):\n        s.a = 1\n"
+        + both("        s.b = 2\n", "        s.c = 3\n")
+        + both("\n    def m(s):\n        pass\n", "\n    def n(s):\n        pass\n"),
+    ),
+    "else stays with its if": ("a.py", "if a:\n    b()\n" + second_first("c()\n", "else:\n    d()\n")),
+    "return goes last": ("a.py", "def f():\n    a()\n" + second_first("    return 1\n", "    b()\n")),
+    "a line follows its block into a with": (
+        "a.py",
+        "«a()\nb()¦with c:\n    a()\n    b()¦a()\nd()\nb()¦with c:\n    a()\n    d()\n    b()»\n",
+    ),
+    "a parameter and a return type": ("a.py", "def f(a«¦, b¦¦, b»)«¦¦ -> int¦ -> int»:\n    pass\n"),
+    "docstring paragraphs": (
+        "a.py",
+        'def f():\n    """Go.\n' + both("\n    Fast.\n", "\n    Far.\n") + '    """\n',
+    ),
+    "changelog lines": (
+        "CHANGELOG.md",
+        "# Log\n\n- Old.\n" + both("- Add `--a` to build.\n", "- Add `--b` to build.\n"),
+    ),
+    "one new heading": (
+        "CHANGELOG.md",
+        "# Log\n«¦\n## Next\n\n- A.\n¦\n## Next\n\n- B.\n¦\n## Next\n\n- A.\n- B.\n»\n## 1.0\n",
+    ),
+    "two sentences of a line": ("a.md", "It is «big¦huge¦big¦huge». It is «red¦red¦blue¦blue».\n"),
+    "json keys": ("a.json", '{\n  "a": 1' + both(',\n  "b": 2', ',\n  "c": 3') + "\n}"),
+    "a toml key stays in its table": ("a.toml", "[a]\nx = 1\n" + second_first("\n[b]\ny = 1\n", "y = 2\n")),
+    "yaml keys": ("a.yml", "a:\n  x: 1\n" + both("  y: 2\n", "  z: 3\n")),
+    "yaml steps": ("a.yml", "steps:\n- run: a\n" + both("- run: b\n", "- run: c\n")),
+    "javascript tests": (
+        "a.js",
+        "describe('x', () => {\n  it('a', f);\n"
+        + both("  it('b', () => {\n    go();\n  });\n", "  it('c', () => {\n    go();\n  });\n")
+        + "});\n",
+    ),
+    "typescript imports": ("a.ts", f"import {{ a{both(', b', ', c')} }} from 'm';\n"),
+    "typescript fields": ("a.tsx", "interface A {\n  a: 1;\n" + both("  b: 2;\n", "  c?: 3;\n") + "}\n"),
+    "go imports": ("a.go", 'package a\n\nimport (\n\t"a"\n' + both('\t"b"\n', '\t"c"\n') + ")\n"),
+    "go methods of two types": (
+        "a.go",
+        "package a\n" + both("\nfunc (a A) M() {\n}\n", "\nfunc (b *B) M() {\n}\n"),
+    ),
+    "rust variants": ("a.rs", "enum E {\n    A,\n" + both("    B(u8),\n", "    C,\n") + "}\n"),
+    "rust tests": ("a.rs", "fn a() {}\n" + both("\n#[test]\nfn b() {\n}\n", "\n#[test]\nfn c() {\n}\n")),
+    "java overloads": (
+        "A.java",
+        "class A {\n" + both("  void m(int a) {}\n", "  void m(Map<A, B> a) {}\n") + "}\n",
+    ),
+    "c includes": ("a.c", "#include <a.h>\n" + both("#include <b.h>\n", "#include <c.h>\n")),
+    "c++ members": ("a.cpp", "class A {\n  int a;\n" + both("  int b();\n", "  int c();\n") + "};\n"),
+    "ruby methods": (
+        "a.rb",
+        "class A\n" + both("  def b\n    1\n  end\n", "  def c\n    1\n  end\n") + "end\n",
+    ),
+    "no grammar": ("a.kt", f"fun f(a: Int{both(', b: Int', ', c: Int')}) {{\n}}\n"),
+    "ignore rules": (".gitignore", "a/\n" + both("*.log\n", "b/\n")),
+    "a byte order mark and no last newline": ("a.py", "\ufeffa = 1" + both("\r\nb = 2", "\r\nc = 3")),
+    "trailing blanks": ("a.md", "one  \n" + both("two  \n", "three\n") + "four\n"),
+}
+
+DECLINED = {
+    "two numbers": ("a.py", "x = «1.0¦2.0¦1.5»\n"),
+    "two strings": ("a.py", 'x = "«a. b¦c. b¦a. d»"\n'),
+    "two lines of one string": ("a.py", 'x = """\n«a¦b¦a»\n\n\n«c¦c¦d»\n"""\n'),
+    "two names": ("a.py", "x = «a¦b¦c»\n"),
+    "two operands": ("a.py", "x = «a + b¦c + b¦a + d»\n"),
+    "two operators": ("a.py", "x = a«¦ + 1¦ * 2»\n"),
+    "two conditions": ("a.py", "x = (\n    a\n«¦    and b\n¦    or c\n»)\n"),
+    "two links of a chain": ("a.js", "a\n  .b()\n«¦  .c()\n¦  .d()\n»"),
+    "a callee and its argument": ("a.py", "x = «f(a)¦g(a)¦f(b)»\n"),
+    "two arguments for one place": ("a.py", "f(a«¦, True¦, False»)\n"),
+    "two values of a new name": ("a.py", "a = 1\n«¦x = 1\n¦x = 2\n»"),
+    "two values under conditions": ("a.py", "a = 1\n«¦if a:\n    cmd = 1\n¦if b:\n    cmd = 2\n»"),
+    "two returns": ("a.py", "def f():\n    a()\n«¦    return 1\n¦    return 2\n»"),
+    "an edit against a deletion": ("a.py", "a()\n«b(1)\n¦b(2)\n¦»c()\n"),
+    "an addition to a deleted function": (
+        "a.py",
+        "def f():\n    a()\n«def g():\n    b()\n¦¦def g():\n    b()\n    c()\n»",
+    ),
+    "a use of a removed name": ("a.py", "«from m import w\n¦¦from m import w\n»a()\n«¦b()\n¦w()\n»"),
+    "a remark on rewritten code": ("a.py", "assert «a is b¦a == b¦a is b  # noqa»\n"),
+    "a result that does not compile": ("a.py", "def f(a«¦, *b¦, *c»):\n    pass\n"),
+    "two docstrings": ("a.py", 'def f():\n«¦    """A."""\n¦    """B."""\n»    pass\n'),
+    "a test twice, far apart": ("a.py", "«¦def test():\n    a()\n¦»x = 1\ny = 2\n«¦¦def test():\n    b()\n»"),
+    "a parameter twice": ("a.ts", "function f(a«¦, b = 1¦, b = 2») {}\n"),
+    "a keyword twice": ("a.py", "f(a«¦, b=1¦, b=2»)\n"),
+    "a dict key twice": ("a.py", "x = {1: 1«¦, 'b': 1¦, \"b\": 2»}\n"),
+    "a javascript test twice": ("a.js", "a();\n«¦it('b', f);\n¦it(\"b\", g);\n»"),
+    "a javascript method twice": ("a.js", "class A {\n«¦  m() { a(); }\n¦  m() { b(); }\n»}\n"),
+    "a json key twice": ("a.json", '{"a": 1«¦, "b": 1¦, "b": 2»}'),
+    "a toml key twice": ("a.toml", "a = 1\n«¦b = 1\n¦b = 2\n»"),
+    "a yaml key twice": ("a.yml", "a:\n  x: 1\n«¦  y: 1\n¦  y: 2\n»"),
+    "a go function twice": ("a.go", "package a\n«¦func F() { a() }\n¦func F() { b() }\n»"),
+    "a go field twice": ("a.go", "package a\nvar x = T{\n\tA: 1,\n«¦\tB: 1,\n¦\tB: 2,\n»}\n"),
+    "a rust function twice": ("a.rs", "fn a() {}\n«¦fn b() { x(); }\n¦fn b() { y(); }\n»"),
+    "a rust field twice": ("a.rs", "struct S {\n    a: u8,\n«¦    b: u8,\n¦    b: i8,\n»}\n"),
+    "a java method twice": ("A.java", "class A {\n«¦  int m(int a) {}\n¦  void m(int b) {}\n»}\n"),
+    "a c function twice": ("a.c", "int a;\n«¦int *f() { x(); }\n¦int *f() { y(); }\n»"),
+    "a c macro twice": ("a.c", "int a;\n«¦#define N 1\n¦#define N 2\n»"),
+    "a ruby method twice": ("a.rb", "a\n«¦def b\n  1\nend\n¦def b\n  2\nend\n»"),
+    "a setting twice, with no grammar": (".env", "A=1\n«¦B=1\n¦B=2\n»"),
+    "two versions of a requirement": ("pyproject.toml", 'd = ["a"«¦, "b>=1"¦, "b>=2"»]\n'),
+    "two pins": ("requirements.txt", "a==1\n«¦b==1\n¦b==2\n»"),
+    "two next versions": (
+        "CHANGES.rst",
+        "Log\n===\n«¦\nVersion 2.0\n---\n\nA.\n¦\nVersion 1.1\n---\n\nB.\n»",
+    ),
+    "an entry in two wordings": (
+        "NEWS",
+        "- A.\n«¦- Fix the crash on exit.\n¦- Fix the crash on exit (#4).\n»",
+    ),
+    "a parameter described twice": ("a.py", '"""Go.\n\n«¦:param a: one\n¦:param a: two\n»"""\n'),
+    "a label of removed text": ("a.rst", "A.\n«\nB.\n¦¦\n.. _b:\n\nB.\n»"),
+    "a generated file": ("a.go", "// Code generated by x.\npackage a\n«¦var b = 1\n¦var c = 1\n»"),
+    "a binary file": ("a.bin", "\0\n«¦a\n¦b\n»"),
+}
+
+
+@pytest.mark.parametrize("case", MERGED)
+def test_the_first_candidate_is_what_a_careful_person_would_write(case):
+    path, template = MERGED[case]
+    assert resolve_files([conflict(path, template)])[:1] == [{path: version(template, 3)}]
+
+
+@pytest.mark.parametrize("case", DECLINED)
+def test_a_disagreement_is_declined_whichever_side_is_first(case):
+    file = conflict(*DECLINED[case])
+    assert resolve_files([file]) == []
+    assert resolve_files([FileConflict(file.path, file.base, file.theirs, file.ours)]) == []
+
+
+def test_every_candidate_orders_parameters_and_arguments_alike():
+    files = [conflict("a.py", "def f(a«¦, b¦, c»):\n    pass\n"), conflict("b.py", "f(1«¦, 2¦, 3»)\n")]
+    assert resolve_files(files) == [
+        {"a.py": b"def f(a, b, c):\n    pass\n", "b.py": b"f(1, 2, 3)\n"},
+        {"a.py": b"def f(a, c, b):\n    pass\n", "b.py": b"f(1, 3, 2)\n"},
+    ]
+
+
+def test_one_declined_file_declines_all():
+    assert resolve_files([conflict(*MERGED["json keys"]), conflict(*DECLINED["two names"])]) == []
+
+
+def test_a_file_that_both_sides_added_holds_both_tests():
+    ours, theirs = (b"import m\n\n\ndef test_%s():\n    m.go()\n" % name for name in (b"a", b"b"))
+    merged = resolve_files([FileConflict("test_m.py", None, ours, theirs)])[0]["test_m.py"]
+    assert merged == ours + theirs.removeprefix(b"import m\n")
+
+
+def test_brackets_nested_without_end_are_declined():
+    assert resolve_files([conflict("a.js", "[" * 900 + "«¦a¦b»" + "]" * 900)]) == []
