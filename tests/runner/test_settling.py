@@ -1,7 +1,9 @@
+import signal
+
 import pytest
 
-from teamtree.scripted import call, fail, reply, say
-from tests.teams import bash, done, plan, run, scripted, task, write, writer
+from teamtree.scripted import ScriptedServer, call, fail, has_called, reply, say
+from tests.teams import bash, done, plan, run, scripted, start, task, write, writer
 
 CHECK = "grep -qx 'LIMIT = [0-9]' limits.py && ! grep 7 limits.py"
 
@@ -40,10 +42,7 @@ def test_an_agent_gets_both_intents_and_its_answer_must_pass_the_check(rivals):
     assert rivals.show(ran.json["branch"], "limits.py") == "LIMIT = 3\n"
     assert rivals.git("rev-parse", f"{ran.json['branch']}^2") == rivals.git("rev-parse", "b")
     assert rivals.fingerprint() == before
-    assert (
-        rivals.git("for-each-ref", "--format=%(refname)", "refs/teamtree/*/rescue", "refs/heads/teamtree/*/*")
-        == ""
-    )
+    assert rivals.git("for-each-ref", "--format=%(refname)", "refs/teamtree", "refs/heads/teamtree/*/*") == ""
 
 
 @pytest.mark.parametrize(
@@ -87,3 +86,17 @@ def test_in_a_run_two_additions_in_one_place_merge_with_no_model_call(project):
     assert ({pair["a"], pair["b"]}, pair["settled"]) == ({"a", "b"}, True)
     assert (resolved["path"], resolved["by"]) == ("names.py", "resolver")
     assert "Resolved-by-resolver: names.py" in project.git("log", "teamtree/job/team")
+
+
+def test_an_interrupted_merge_does_not_pay_twice_for_what_was_settled(rivals):
+    rivals.branch("c", {"limits.py": "LIMIT = 4\n"})
+    args = ("merge", "a", "b", "c", "--agent", "--check", CHECK, "--json")
+    three, four = (reply(write("limits.py", f"LIMIT = {number}\n"), done(1)) for number in (3, 4))
+    with ScriptedServer({"merger": [three, fail("hang")]}) as server, start(rivals, server, *args) as process:
+        server.wait_for(has_called("merger", 2))
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+
+    ran = scripted(rivals, {"merger": [four]}, *args)
+
+    assert (process.returncode, ran.code, len(ran.server.requests)) == (130, 0, 1)

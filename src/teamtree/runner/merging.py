@@ -59,6 +59,8 @@ def merge(repo: Repo, request: Request, say: Callable[[str], None]) -> MergeResu
         result = merge_candidates(repo, start, waiting, checker, rungs=rungs)
         _require_a_working_check(grounds, result)
         branch = destination.write(repo, into, result.commit)
+        if agent:
+            agent.forget()
     finally:
         grounds.forest.drain()
     if result.check is CheckState.PASSED:

@@ -68,20 +68,40 @@ class AgentRung:
         choice.require(grounds.settings.engine)
         self._repo, self._grounds, self._say = repo, grounds, say
         self._budget, self._model = budget or grounds.settings.budget, model or grounds.settings.model
+        self._kept: set[str] = set()
         self.cost_usd = 0.0
         self.over_budget = False
         self.notes: list[str] = []
 
     def __call__(self, onto: str, candidate: Candidate, merged: Merged) -> Iterator[Offer]:
-        if self.over_budget or merged.tree is None:
+        if merged.tree is None:
             return
         paths = [conflict.path for conflict in merged.conflicts]
+        # An answer stays under a ref until the merge is written, so an interrupt loses nothing paid for.
+        ref = f"refs/teamtree/settled/{tree_of(self._repo, onto)}-{candidate.commit}"
+        if earlier := refs.lookup(self._repo, ref):
+            self._kept.add(ref)
+            yield self._offer(candidate, merged.tree, paths, earlier)
+        if not self.over_budget and (commit := self._settle(onto, candidate, merged.tree, paths, ref)):
+            yield self._offer(candidate, merged.tree, paths, commit)
+
+    def forget(self) -> None:
+        """The merge has been written."""
+        for ref in self._kept:
+            refs.delete(self._repo, ref)
+
+    def _offer(self, candidate: Candidate, marked: str, paths: list[str], commit: str) -> Offer:
+        changed = [change.path for change in diffs.changes(self._repo, marked, commit)]
+        resolved = (Resolution(candidate.name, path, "agent") for path in dict.fromkeys(paths + changed))
+        return Offer(tree_of(self._repo, commit), tuple(resolved))
+
+    def _settle(self, onto: str, candidate: Candidate, marked: str, paths: list[str], ref: str) -> str | None:
         self._say(f"An agent is settling {candidate.name}: {letters.listed(paths, 5)}")
-        run = self._stage(onto, candidate, merged.tree, paths)
+        run = self._stage(onto, candidate, marked, paths)
         try:
             session.drive(_Settling(run, self._grounds), self._show)
         except BadInput:
-            self._clear(run, merged.tree)
+            self._clear(run, marked)
             raise
         finally:
             self._grounds.halt.clear()
@@ -89,18 +109,17 @@ class AgentRung:
         self.cost_usd += sum(each.usd for each in spend(run.store).values())
         self.over_budget = job.over_budget
         if job.finished:
+            refs.move(self._repo, ref, job.commit)
+            self._kept.add(ref)
             self.notes += [f"The agent on {candidate.name}: {task.summary}"] * bool(task.summary)
         else:
             why = run.team.members[NAME].detail if task.open and not job.over_budget else task.summary
             why = f"The budget of ${self._budget:g} is used up." if job.over_budget else why or job.why
             self.notes.append(f"The agent did not settle {candidate.name}. {why}")
-        self._clear(run, merged.tree)
+        self._clear(run, marked)
         if job.why == session.INTERRUPTED:
             raise KeyboardInterrupt
-        if job.finished:
-            changed = [change.path for change in diffs.changes(self._repo, merged.tree, job.commit)]
-            resolved = (Resolution(candidate.name, path, "agent") for path in dict.fromkeys(paths + changed))
-            yield Offer(tree_of(self._repo, job.commit), tuple(resolved))
+        return job.commit if job.finished else None
 
     def _show(self, event: Event) -> None:
         if event.kind in (Kind.TOOL, Kind.RETRY, Kind.REFUSAL):
