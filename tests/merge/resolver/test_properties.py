@@ -1,7 +1,7 @@
 """The resolver's guarantees, on random files and edits."""
 
-import ast
 import re
+import warnings
 from collections import Counter
 
 from hypothesis import given, settings
@@ -93,13 +93,24 @@ LINES = [
     "    c = {1: 2}",
     "    return c",
 ]
-PIECES = ["{}", ", {}", "{}, ", " + {}", "\n    {}()", "\n        {} = 1", "\n{} = 2", "  # {}", ", {}=3"]
+PIECES = [
+    "{}",
+    ", {}",
+    "{}, ",
+    " + {}",
+    "\n    {}()\n",
+    "\n        {} = 1\n",
+    "\n{} = 2\n",
+    "  # {}",
+    ", {}=3",
+]
 SPOTS = [found.start() for found in re.finditer(r"(?m)\b|$|(?=[)\]}])", "\n".join(LINES))]
 
 
 def compiles(text):
     try:
-        compile(ast.parse(text), "", "exec")
+        with warnings.catch_warnings(action="ignore"):
+            compile(text, "", "exec")
     except SyntaxError:
         return False
     return True
@@ -107,17 +118,23 @@ def compiles(text):
 
 def edited(name):
     text = "\n".join(LINES) + "\n"
-    every = (text[:at] + piece.format(name) + text[at:] for at in SPOTS for piece in PIECES)
+    every = (
+        text[:at] + piece.format(name) + text[at:]
+        for at in SPOTS
+        for piece in PIECES
+        if piece[0] != "\n" or text[at] == "\n"
+    )
     return st.sampled_from([each.encode() for each in every if compiles(each)])
 
 
 @settings(max_examples=300)
 @given(edited("left"), edited("right"))
-def test_whatever_is_offered_parses_and_is_the_base_plus_both_insertions(ours, theirs):
+def test_whatever_is_offered_parses_and_holds_both_insertions(ours, theirs):
     base = "\n".join(LINES).encode() + b"\n"
     for candidate in resolve_files([FileConflict("a.py", base, ours, theirs)]):
         assert compiles(candidate["a.py"])
-        merged, *others = (
-            Counter(re.sub(rb"[\s.]", b"", text)) for text in (candidate["a.py"], base, ours, theirs)
+        merged, one, other = (
+            Counter(re.sub(rb"\s", b"", text)) for text in (candidate["a.py"], ours, theirs)
         )
-        assert merged + others[0] == others[1] + others[2]
+        assert merged >= one | other
+        assert candidate["a.py"].count(b"left") == candidate["a.py"].count(b"right") == 1

@@ -21,12 +21,12 @@ def choose(base: bytes, ours: bytes, theirs: bytes) -> bytes:
 def gaps(rows: Sequence[Row], runs: Versions, newline: bytes, listed: bool) -> list[bytes]:
     """The gap before each row, and the one after the last."""
     found = []
-    spread = _spread(rows) if listed else None
+    spread = _spread(rows, runs) if listed else None
     for at, row in enumerate([*rows, None]):
         above = rows[at - 1] if at else None
         gap = _gap(above, row) if row else choose(*(run.tail for run in runs))
-        if row and not row[0] and spread and b"\n" not in (gap or b""):
-            gap = spread
+        if spread and b"\n" not in (gap or b""):
+            gap = _without_trailing(spread.tokens[0].gap) if row else spread.tail
         elif gap is None:
             gap = _junction(above, row, runs, b" " if listed else newline)
         followed = row or any(b"\n" in run.tail for run in runs)
@@ -40,13 +40,12 @@ def gaps(rows: Sequence[Row], runs: Versions, newline: bytes, listed: bool) -> l
     return found
 
 
-def _spread(rows: Sequence[Row]) -> bytes | None:
-    """The gap of a list that one side has put on a line for each entry, where the base had not."""
-    for side in (1, 2):
-        items = [item for row in rows if (item := row[side])]
-        together = any(row[0] and b"\n" not in row[0].gap for row in rows)
-        if together and len(items) > 1 and all(b"\n" in item.gap for item in items):
-            return _without_trailing(items[-1].gap)
+def _spread(rows: Sequence[Row], runs: Versions) -> Run | None:
+    """The side that has given each entry of a list its own line, where the base had not."""
+    if any(row[0] and b"\n" not in row[0].gap for row in rows):
+        for side in (1, 2):
+            if all(b"\n" in item.gap for row in rows if (item := row[side])):
+                return runs[side]
     return None
 
 
