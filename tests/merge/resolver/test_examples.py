@@ -82,6 +82,14 @@ MERGED = {
     "a toml key stays in its table": ("a.toml", "[a]\nx = 1\n" + second_first("\n[b]\ny = 1\n", "y = 2\n")),
     "yaml keys": ("a.yml", "a:\n  x: 1\n" + both("  y: 2\n", "  z: 3\n")),
     "yaml steps": ("a.yml", "steps:\n- run: a\n" + both("- run: b\n", "- run: c\n")),
+    "additions that open like the block after them": (
+        "a.yml",
+        both("- os: x\n  v: 1\n", "- os: y\n  v: 2\n") + "- os: x\n  v: 3\n",
+    ),
+    "an old repeat in a block that moves down": (
+        "a.py",
+        both("for a in b:\n    f()\n", "for c in d:\n    g()\n") + "for e in f:\n    x = 1\n    x = x + 1\n",
+    ),
     "javascript tests": (
         "a.js",
         "describe('x', () => {\n  it('a', f);\n"
@@ -126,6 +134,7 @@ DECLINED = {
     "two arguments for one place": ("a.py", "f(a«¦, True¦, False»)\n"),
     "two values of a new name": ("a.py", "a = 1\n«¦x = 1\n¦x = 2\n»"),
     "two values under conditions": ("a.py", "a = 1\n«¦if a:\n    cmd = 1\n¦if b:\n    cmd = 2\n»"),
+    "two values of a variable, apart": ("a.py", "«¦if a:\n    cmd = 1\n¦»b()\n«¦¦if c:\n    cmd = 2\n»"),
     "two returns": ("a.py", "def f():\n    a()\n«¦    return 1\n¦    return 2\n»"),
     "an edit against a deletion": ("a.py", "a()\n«b(1)\n¦b(2)\n¦»c()\n"),
     "an addition to a deleted function": (

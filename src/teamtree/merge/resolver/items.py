@@ -45,6 +45,14 @@ class Item:
         return frozenset(re.findall(rb"[\w\x80-\xff]+", self.key))
 
     @cached_property
+    def head(self) -> bytes:
+        """What comes before the first bracket or the value: mostly, a name."""
+        for at, token in enumerate(self.tokens):
+            if token.inside or token.text in (b"=", b":"):
+                return key_of(self.tokens[:at]) or token.text[:1]
+        return key_of(self.tokens[:2])
+
+    @cached_property
     def is_comment(self) -> bool:
         return all(token.kind is Kind.COMMENT for token in self.tokens)
 

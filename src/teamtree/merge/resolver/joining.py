@@ -12,11 +12,11 @@ from teamtree.merge.resolver.model import Attempt, Declined, Kind
 Row = tuple[Item | None, Item | None, Item | None]
 """An item of the result, as the base, ours and theirs have it."""
 
-IMPORT = re.compile(rb"(import|from \S.* import|(pub )?use|(pub )?mod \w+ ;|# include|require|using)(?!\w)")
+IMPORT = re.compile(
+    rb"(import|from \S.* import|(pub )?use|(pub )?mod \w+ ;|# include|require|using(?!.*=))(?!\w)"
+)
 _LAST_CLAUSES = {b"else", b"finally", b"ensure"}
 CLAUSES = {b"elif", b"elsif", b"except", b"catch", b"rescue", *_LAST_CLAUSES}
-_CONDITIONS = {*CLAUSES, b"if", b"unless", b"try", b"with"}
-_ASSIGNMENT = re.compile(rb"((?:\w+ \. )*\w\w+) (?:: [^=]*)?= ")
 _LAST = 2
 _EXITS = {b"return", b"raise", b"throw", b"break", b"continue"}
 _CASES = {b"case", b"default", b"when"}
@@ -83,18 +83,7 @@ def _siblings(ours: list[Item], theirs: list[Item], language: Language, attempt:
         raise Declined("two ways out of one block")
     if language.grammar in (None, "yaml") and _unlike_halves(ours, theirs):
         raise Declined("two versions of one addition")
-    if language.grammar and not _assigned(ours).isdisjoint(_assigned(theirs)):
-        raise Declined("two values for one variable")
     return _either(ours, theirs, ranks, Kind.LINES, attempt)
-
-
-def _assigned(items: list[Item]) -> set[bytes]:
-    """What the lines assign to, also under a condition, but not in functions of their own."""
-    outer: set[Item | None] = {items[0].parent}
-    for item in items:
-        if item.parent in outer and item.tokens[0].text in _CONDITIONS:
-            outer.add(item)
-    return {found[1] for item in items if item.parent in outer and (found := _ASSIGNMENT.match(item.key))}
 
 
 def _unlike_halves(ours: list[Item], theirs: list[Item]) -> bool:

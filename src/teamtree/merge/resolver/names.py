@@ -21,7 +21,6 @@ _DEFINITION = re.compile(
 )
 _NAME_FIELDS = ("alias", "name", "key", "left", "declarator", "pattern", "property", "field", "designator")
 _BY_FIRST_CHILD = {"pair", "table", "jsx_attribute", "typed_parameter", "element_value_pair"}
-_HEADS = {"if_statement": "condition", "if_expression": "condition", "impl_item": "type"}
 _CASES = {"switch_case", "expression_case", "case_statement"}
 _BARE_NAMES = {"parameters", "formal_parameters", "method_parameters", "lambda_parameters", "enum_body"}
 _SHORTHANDS = {"shorthand_property_identifier", "shorthand_field_initializer"}
@@ -42,27 +41,28 @@ _is_definition, _is_wrapper = cache(_DEFINITION.fullmatch), cache(_WRAPPERS.full
 
 
 def names_in_tree(branches: Iterable[tuple[Node, list[Node]]], grammar: str) -> Counter[Name]:
-    """`branches` gives each node before those inside it."""
-    names: Counter[Name] = Counter()
-    scopes: dict[int, Name] = {}
-    alike: Counter[Name] = Counter()
+    """`branches` gives each node before those inside it.
+
+    Scopes that have no name, or the same one, are counted apart, and the highest count stands.
+    """
+    counts: Counter[tuple[int, Name]] = Counter()
+    scopes: dict[int, tuple[int, Name]] = {}
     for node, children in branches:
-        scope = scopes.pop(node.id, ())
+        owner, scope = scopes.pop(node.id, (node.id, ()))
         named = [child for child in children if child.is_named and not child.type.endswith("comment")]
         if grammar == "python" and len(named) > 1 and all(map(_is_docstring, named[:2])):
-            names[(*scope, b"__doc__")] += 2
+            counts[owner, (*scope, b"__doc__")] += 2
         for child in named:
             defined = list(_defined(child, node, grammar))
-            names.update((*scope, name) for name in defined)
-            if not child.child_count:
-                continue
+            for name in defined:
+                counts[owner, (*scope, name)] += 1
             if not defined and _is_wrapper(child.type):
-                scopes[child.id] = scope
-            else:
-                # Scopes of one name, or of none, are told apart by number.
-                inner = (*scope, defined[0] if defined else _label(child))
-                alike[inner] += 1
-                scopes[child.id] = (*scope, b"%s %d" % (inner[-1], alike[inner]))
+                scopes[child.id] = owner, scope
+            elif child.child_count:
+                scopes[child.id] = child.id, (*scope, defined[0] if defined else child.type.encode())
+    names: Counter[Name] = Counter()
+    for (_, path), count in counts.items():
+        names[path] = max(names[path], count)
     return names
 
 
@@ -72,12 +72,6 @@ def _text(node: Node | None) -> bytes:
 
 def _is_docstring(node: Node) -> bool:
     return node.type == "expression_statement" and node.children[0].type == "string"
-
-
-def _label(node: Node) -> bytes:
-    """What tells a nameless scope from its siblings, whatever is added before it."""
-    field = _HEADS.get(node.type)
-    return node.type.encode() + (_text(node.child_by_field_name(field)) if field else b"")
 
 
 def _defined(node: Node, parent: Node, grammar: str) -> Iterator[bytes]:

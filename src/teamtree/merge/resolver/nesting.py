@@ -1,5 +1,6 @@
 """Keep each line in the block that its writer put it in, where indentation shows the blocks."""
 
+import re
 from collections.abc import Sequence
 
 from teamtree.merge.resolver.items import Item, parents
@@ -7,6 +8,9 @@ from teamtree.merge.resolver.joining import CLAUSES, Row
 from teamtree.merge.resolver.matching import Changes
 from teamtree.merge.resolver.model import Declined, agree
 from teamtree.merge.resolver.tokens import reindent
+
+_CONDITIONS = {*CLAUSES, b"if", b"unless", b"try", b"with"}
+_ASSIGNMENT = re.compile(rb"(?!_ )((?:\w+ \. )*\w+) (?:: [^=]*)?= ")
 
 
 def follow_indentation(
@@ -67,3 +71,18 @@ def check_parents(rows: Sequence[Row], followers: dict[Item, Item]) -> None:
             wanted = [found[place[followers[items[at]]] or 0]]
         if not items[at].is_comment and found[at] != (agree(*wanted) if row[0] else wanted[0]):
             raise Declined("a line would land in another block")
+
+
+def check_variables(rows: Sequence[Row]) -> None:
+    """Both sides may not bring in one variable, even under conditions: the later value would win."""
+    place = {item: at for at, row in enumerate(rows) for item in row}
+    old, ours, theirs = assigned = [set[tuple[int | None, bytes]]() for _ in range(3)]
+    for row in rows:
+        side = 0 if row[0] or all(row[1:]) else 1 if row[1] else 2
+        if (item := row[side] or row[1]) and (found := _ASSIGNMENT.match(item.key)):
+            owner = item.parent
+            while owner and owner.tokens[0].text in _CONDITIONS:
+                owner = owner.parent
+            assigned[side].add((place.get(owner, -1) if owner else None, found[1]))
+    if (ours & theirs) - old:
+        raise Declined("two values for one variable")

@@ -8,7 +8,7 @@ from teamtree.merge.resolver.model import Kind
 from teamtree.merge.resolver.syntax import Marks
 
 _SPACE = re.compile(rb"\s*")
-_CODE = re.compile(rb"\d[\w.]*(?:[-+]\w[\w.]*)*|[\w$\x80-\xff]+|[=!<>]=+|[-=]>|&&|\|\||\S")
+_CODE = re.compile(rb"\d[\w.]*(?:[-+]\w[\w.]*)*|[\w$\x80-\xff]+|[=!<>]=+|[-=]>|&&|\+\+|\|\||\S")
 _GUESSED = re.compile(
     rb"""(?P<STRING>"{3}(?s:.*?)"{3}|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*')"""
     rb"|(?P<COMMENT>(?<!\S)(?:#|//) .*)|(?P<SEPARATOR>,)|(?P<UNKNOWN>[(\[{])"

@@ -13,7 +13,7 @@ from teamtree.merge.resolver.languages import PROSE, Language
 from teamtree.merge.resolver.layout import Versions
 from teamtree.merge.resolver.matching import changes
 from teamtree.merge.resolver.model import Attempt, Declined, Kind, agree, pick
-from teamtree.merge.resolver.nesting import check_parents, follow_indentation
+from teamtree.merge.resolver.nesting import check_parents, check_variables, follow_indentation
 from teamtree.merge.resolver.prose import check_prose
 from teamtree.merge.resolver.rows import arrange
 from teamtree.merge.resolver.tokens import Run, Token, text_of, words
@@ -35,6 +35,8 @@ class Weaver:
         check_parents(rows, followers)
         if self.language.prose:
             check_prose(rows, len(base), *changed)
+        elif self.language.grammar in ("python", "ruby"):  # Their variables belong to the function.
+            check_variables(rows)
         *gaps, tail = layout.gaps(rows, runs, self.newline, listed=False)
         return b"".join(gap + self._row(row) for gap, row in zip(gaps, rows, strict=True)) + tail
 
