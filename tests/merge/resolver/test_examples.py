@@ -141,6 +141,7 @@ DECLINED = {
         "a.py",
         "def f():\n    a()\n«def g():\n    b()\n¦¦def g():\n    b()\n    c()\n»",
     ),
+    "an edit inside brackets that were dropped": ("a.py", "x = «a + f(b)¦g() + f¦a + f(b, c)»\n"),
     "a use of a removed name": ("a.py", "«from m import w\n¦¦from m import w\n»a()\n«¦b()\n¦w()\n»"),
     "a remark on rewritten code": ("a.py", "assert «a is b¦a == b¦a is b  # noqa»\n"),
     "a result that does not compile": ("a.py", "def f(a«¦, *b¦, *c»):\n    pass\n"),

@@ -93,7 +93,7 @@ def _check(base: Sequence[Token], values: list[int], side: _Side, other: _Side) 
         for at, token in other.kept.items():
             if token.key == base[at].key:
                 continue
-            if edit.start <= at < edit.end:
+            if at not in side.kept:
                 raise Declined("an edit against a deletion")
             if values[at] in touched and token.kind in (Kind.ARGUMENTS, Kind.ENTRIES, Kind.UNKNOWN):
                 # New brackets leave it unclear which pair the other side's change belongs to.
