@@ -1,0 +1,1 @@
+"""Review and investigation teams. Import from its modules."""

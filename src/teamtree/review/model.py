@@ -1,0 +1,124 @@
+"""What a review and an investigation find, and their JSON forms."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Standing(StrEnum):
+    UPHELD = "upheld"
+    REFUTED = "refuted"
+    UNJUDGED = "unjudged"
+
+
+class Coverage(StrEnum):
+    READ = "read"
+    PARTIAL = "partial"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    path: str
+    """The file's name in the head, or its last name if the change deletes it."""
+    line: int
+    end_line: int
+    quote: str
+    """Those lines as they really are."""
+    severity: Severity
+    title: str
+    body: str
+    reporters: tuple[str, ...]
+    removed: bool = False
+    """The lines are ones that the change removes, and are numbered as in the base."""
+    in_diff: bool = True
+    """All the lines lie in one hunk of the diff with three lines of context, so a comment can go there."""
+    status: Standing = Standing.UNJUDGED
+    judge: str | None = None
+    reason: str = ""
+    duplicate_of: str | None = None
+    """Such a finding has been folded into that one, and is in no report."""
+
+
+@dataclass(frozen=True)
+class FileCoverage:
+    path: str
+    coverage: Coverage
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    name: str
+    state: str
+    """Either "done" or "failed"."""
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    run: str
+    subject: str
+    """What was reviewed, in a few words."""
+    base: str
+    """The merge base."""
+    head: str
+    outcome: str
+    """One of "finished", "incomplete" and "running"."""
+    reason: str | None
+    """Why it is incomplete."""
+    summary: str
+    """The lead's verdict, which is a model's text."""
+    cost_usd: float
+    reviewers: tuple[Reviewer, ...]
+    files: tuple[FileCoverage, ...]
+    findings: tuple[Finding, ...]
+    """Upheld ones first, then unjudged, then refuted; the most severe first within each."""
+
+    def having(self, status: Standing) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status is status]
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {
+            key: [vars(each) for each in getattr(self, key)] for key in ("reviewers", "files", "findings")
+        }
+        return {"schema": 1, **vars(self), **lists}
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    owner: str
+    claim: str
+    status: Standing = Standing.UNJUDGED
+    """Upheld if it survived, refuted if it fell."""
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Investigation:
+    run: str
+    question: str
+    base: str
+    head: str
+    outcome: str
+    reason: str | None
+    summary: str
+    cost_usd: float
+    reviewers: tuple[Reviewer, ...]
+    hypotheses: tuple[Hypothesis, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {key: [vars(each) for each in getattr(self, key)] for key in ("reviewers", "hypotheses")}
+        return {"schema": 1, **vars(self), **lists}
