@@ -1,0 +1,135 @@
+"""A review as SARIF 2.1.0, for code scanning and editors."""
+
+import re
+from collections import Counter
+from hashlib import sha256
+from typing import Any
+from urllib.parse import quote
+
+from teamtree.render import reviews_digest as digest
+from teamtree.render.reviews_markdown import finding_markdown
+from teamtree.render.terminal import one_line, plain
+from teamtree.review.model import Coverage, Finding, Review, Severity, Standing
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LEVELS = {
+    Severity.CRITICAL: "error",
+    Severity.HIGH: "error",
+    Severity.MEDIUM: "warning",
+    Severity.LOW: "note",
+}
+
+
+def review_sarif(review: Review) -> dict[str, Any]:
+    """Refuted findings are suppressed results. What was not reviewed is in the invocation's notifications."""
+    findings = [finding for status in digest.TITLES for finding in digest.findings(review, status)]
+    prints = _fingerprints(findings)
+    rules = [
+        {
+            "id": _rule(severity),
+            "shortDescription": {"text": f"Review finding of {severity} severity"},
+            "defaultConfiguration": {"level": level},
+        }
+        for severity, level in _LEVELS.items()
+    ]
+    invocation = {
+        "executionSuccessful": not digest.warning(review),
+        "toolExecutionNotifications": _notices(review),
+    }
+    run = {
+        "tool": {"driver": {"name": "teamtree", "rules": rules}},
+        "invocations": [invocation],
+        "results": [_result(finding, prints[finding]) for finding in findings],
+        "properties": {
+            key: plain(getattr(review, key)) for key in ("run", "subject", "base", "head", "summary")
+        },
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _rule(severity: Severity) -> str:
+    return f"review/{severity}"
+
+
+def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
+    # The head has no line for what was removed, so such a result points at the top of the file.
+    region: dict[str, Any] = {"startLine": 1}
+    if not finding.removed:
+        region = {
+            "startLine": finding.line,
+            "endLine": finding.end_line,
+            "snippet": {"text": plain(finding.quote)},
+        }
+    standing = f"{finding.status.capitalize()}: " * (finding.status is not Standing.UPHELD)
+    marks = digest.marks(finding)
+    where = f"At {digest.place(finding)} ({'; '.join(marks)})." * bool(marks)
+    text = [
+        standing + one_line(finding.title),
+        where,
+        finding.body,
+        f"{digest.credit(finding)} {finding.reason}",
+    ]
+    message = _message("\n\n".join(filter(None, text)))
+    if not marks:
+        message["markdown"] = _braced(finding_markdown(finding))
+    result = {
+        "ruleId": _rule(finding.severity),
+        "level": _LEVELS[finding.severity] if finding.status is Standing.UPHELD else "note",
+        "message": message,
+        "locations": [_location(finding.path, region=region)],
+        "partialFingerprints": {"teamtreeFinding/v1": fingerprint},
+        "properties": {
+            "status": finding.status.value,
+            "reporters": [*map(plain, finding.reporters)],
+            "inDiff": finding.in_diff,
+            "removed": finding.removed,
+        },
+    }
+    if finding.status is Standing.REFUTED:
+        why = plain(finding.reason) or "Refuted."
+        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
+    return result
+
+
+def _fingerprints(findings: list[Finding]) -> dict[Finding, str]:
+    """From the file and the quoted code, which outlast a moved line and a reworded title."""
+    seen: Counter[str] = Counter()
+    prints = {}
+    for finding in sorted(findings, key=lambda each: (each.line, each.title, each.id)):
+        code = ascii((finding.path, finding.removed, finding.quote.split()))
+        seen[code] += 1
+        prints[finding] = f"{sha256(code.encode()).hexdigest()[:32]}:{seen[code]}"
+    return prints
+
+
+def _notices(review: Review) -> list[dict[str, Any]]:
+    errors = filter(None, [digest.warning(review), *digest.failures(review)])
+    gaps = [
+        {
+            "level": "warning",
+            "message": _message(f"{file.path} ({file.coverage}): {file.reason or 'no reason was given'}"),
+            "locations": [_location(file.path)],
+        }
+        for file in review.files
+        if file.coverage is not Coverage.READ
+    ]
+    return [
+        *({"level": "error", "message": _message(error)} for error in errors),
+        {"level": "note", "message": _message(digest.coverage(review))},
+        *gaps,
+    ]
+
+
+def _location(path: str, **more: Any) -> dict[str, Any]:
+    uri = quote(path, errors="surrogateescape")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}, **more}}
+
+
+def _message(text: str) -> dict[str, str]:
+    """Even SARIF's plain text has links, as in `[text](target)`. A space after the bracket undoes one."""
+    return {"text": _braced(re.sub(r"\]\(", "] (", plain(text.strip())))}
+
+
+def _braced(text: str) -> str:
+    """In a message, `{0}` is a placeholder, and a brace that stands for itself is doubled."""
+    return text.replace("{", "{{").replace("}", "}}")
