@@ -40,9 +40,10 @@ def headline(review: Review) -> str:
     severities = ", ".join(f"{tally[each]} {each}" for each in reversed(Severity) if tally[each])
     others = f", {len(unjudged)} unjudged" * bool(unjudged) + f", {len(refuted)} refuted" * bool(refuted)
     if upheld:
-        return f"{counted(len(upheld), 'finding')} upheld ({severities}){others}{' so far' * bool(warning(review))}."
+        so_far = " so far" * bool(warning(review))
+        return f"{counted(len(upheld), 'finding')} upheld{so_far} ({severities}){others}."
     if warning(review):
-        return f"No conclusion can be drawn{others}."
+        return f"No conclusion can be drawn{f' ({others[2:]})' * bool(others)}."
     return f"No finding was upheld{' in what was read' * bool(gaps(review))}{others}."
 
 

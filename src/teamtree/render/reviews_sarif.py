@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from teamtree.render import reviews_digest as digest
+from teamtree.render.markdown import inline
 from teamtree.render.reviews_markdown import finding_markdown
 from teamtree.render.terminal import one_line, plain
 from teamtree.review.model import Coverage, Finding, Review, Severity, Standing
@@ -70,8 +71,8 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
         f"{digest.credit(finding)} {finding.reason}",
     ]
     message = _message("\n\n".join(filter(None, text)))
-    if not marks:
-        message["markdown"] = _braced(finding_markdown(finding))
+    placed = f"\n\n{inline(where)}" * (finding.removed and finding.in_diff)
+    message["markdown"] = _braced(finding_markdown(finding) + placed)
     result = {
         "ruleId": _rule(finding.severity),
         "level": _LEVELS[finding.severity] if finding.status is Standing.UPHELD else "note",

@@ -12,6 +12,7 @@ from teamtree.errors import BadInput
 _FENCE = re.compile(r"-{3,}\s*")
 _KEY = re.compile(r"""\s*["']?([A-Za-z][\w -]{0,40}?)["']?\s*:(.*)""")
 _OPENS_BLOCK = re.compile(r"\s*([|>][-+\d]*)?\s*(#.*)?")
+_LOST_LIMIT = re.compile(r"[\s*-]*(?i:((dis)?allowed[-_ ]?)?tools)(\W*$|\s*[^\w\s,.]|\s+[A-Z]|\s+mcp__)")
 # These start a field even after a stray space, or in the midst of an example.
 _KNOWN = {"name", "description", "model", "color", "tools", "allowedtools", "disallowedtools"}
 
@@ -70,13 +71,19 @@ def _entries(lines: list[str], source: str) -> list[tuple[str, list[str]]]:
         if found and (not entries or _starts_field(found[1], _indent(line), margin, entries[-1][1])):
             entries.append((found[1], [found[2].strip()]))
             margin = _indent(line)
-        elif re.match(r"(?i)\s*((dis)?allowed[-_ ]?)?tools\s*(=|\uff1a|$)", line) or (
-            not entries and line and not line.lstrip().startswith("#")
-        ):
+        elif _mistyped(line, entries[-1][1] if entries else None):
             raise BadInput(f"{source} has {line.strip()!r} in its front matter.", "Write it as `key: value`.")
         elif entries and not line.startswith("#"):
             entries[-1][1].append(line)
     return entries
+
+
+def _mistyped(line: str, rows: list[str] | None) -> bool:
+    """Whether a line that starts no field cannot continue `rows` either, or would hide a limit there."""
+    if rows is None:
+        return bool(line) and not line.lstrip().startswith("#")
+    in_block = _indent(line) > 1 and _OPENS_BLOCK.fullmatch(rows[0])
+    return not in_block and bool(_LOST_LIMIT.match(line))
 
 
 def _starts_field(key: str, indent: int, margin: int, rows: list[str]) -> bool:

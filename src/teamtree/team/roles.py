@@ -32,7 +32,7 @@ class Role:
     """Empty if the member inherits its model."""
 
     def allows(self, tool: str) -> bool:
-        """Scopes are not enforced, so `Bash(git diff:*)` grants nothing, and as a denial denies all of Bash."""
+        """Scopes are not enforced, so `Bash(git diff:*)` grants nothing, or denies all of Bash."""
         if any(_covers(entry.partition("(")[0], tool) for entry in self.disallowed):
             return False
         return self.tools is None or any(
@@ -54,7 +54,7 @@ def parse_role(data: bytes, source: str) -> Role:
     if not fields:
         raise BadInput(f"{source} has no front matter.", "Start it with ---, its fields, and --- again.")
     for key in fields.keys() - _LIMITS.keys():
-        if near := get_close_matches(key, _LIMITS, n=1, cutoff=0.75):
+        if near := get_close_matches(key, _LIMITS, n=1, cutoff=0.8):
             raise BadInput(f"{source} has an unknown field `{key}`.", f"Did you mean {_LIMITS[near[0]]}?")
     limits = {key: _tools(fields[key], _LIMITS[key], source) for key in _LIMITS if key in fields}
     allowed = {limits[key] for key in ("tools", "allowedtools") if key in limits}
