@@ -64,20 +64,22 @@ def find_conflicts(
     *,
     base: str | None = None,
     branches: bool = False,
+    prs: bool = False,
     run: str | None = None,
     committed: bool = False,
     test: bool = False,
     check: str | None = None,
     sandboxed: bool = True,
+    note: Callable[[str], None] | None = None,
 ) -> Report:
     """The report of `teamtree conflicts`, for the repository that holds `path`.
 
-    It runs a command only with `test` or `check`.
+    It runs a command only with `test` or `check`. `note` is told which pull requests `prs` leaves out.
     """
     repo = Repo.discover(Path(path))
-    choice = _chooser(repo, sides, base, branches, run)(True)
+    choice = _chooser(repo, sides, base, branches, prs, run, note)(True)
     with lookout.Lookout(repo, committed=committed) as looking:
-        return looking.report(choice, _tester(repo, test, check, sandboxed, None))
+        return looking.report(choice, _tester(repo, test, check, sandboxed, prs, None))
 
 
 def watch_conflicts(
@@ -86,35 +88,40 @@ def watch_conflicts(
     *,
     base: str | None = None,
     branches: bool = False,
+    prs: bool = False,
     run: str | None = None,
     committed: bool = False,
     test: bool = False,
     check: str | None = None,
     sandboxed: bool = True,
+    note: Callable[[str], None] | None = None,
     stop: threading.Event | None = None,
 ) -> Generator[Report, None, None]:
     """A report now, and another after each change. It ends when it is closed, or `stop` is set."""
     repo = Repo.discover(Path(path))
-    choose = _chooser(repo, sides, base, branches, run)
+    choose = _chooser(repo, sides, base, branches, prs, run, note)
     stop = stop or threading.Event()
-    tester = _tester(repo, test, check, sandboxed, stop)
+    tester = _tester(repo, test, check, sandboxed, prs, stop)
     return lookout.watch(repo, choose, committed=committed, stop=stop, tester=tester)
 
 
 def _tester(
-    repo: Repo, test: bool, check: str | None, sandboxed: bool, stop: threading.Event | None
+    repo: Repo, test: bool, check: str | None, sandboxed: bool, prs: bool, stop: threading.Event | None
 ) -> "Tester | None":
     if not (test or (check and check.strip())):
         return None
     from teamtree.conflicts.testing import Tester
     from teamtree.runner.grounds import Grounds
+    from teamtree.trees.forest import Forest
 
     grounds = Grounds.of(repo, check=check, sandboxed=sandboxed)
     if not (command := grounds.command):
         raise BadInput(
             "There is no check to test with.", "Give --check CMD, or set `check` in teamtree.toml."
         )
-    return Tester(command, lambda commit: grounds.forest.check(commit, command, stop), repo)
+    # Anyone can open a pull request, so its code gets no secrets.
+    forest = Forest(repo, grounds.settings, grounds.forest.sandbox, trusted=False) if prs else grounds.forest
+    return Tester(command, lambda commit: forest.check(commit, command, stop), repo)
 
 
 def merge_branches(
@@ -143,13 +150,23 @@ def merge_branches(
 
 
 def _chooser(
-    repo: Repo, sides: Sequence[str], base: str | None, branches: bool, run: str | None
+    repo: Repo,
+    sides: Sequence[str],
+    base: str | None,
+    branches: bool,
+    prs: bool,
+    run: str | None,
+    note: Callable[[str], None] | None,
 ) -> lookout.Chooser:
     names = [sides] if isinstance(sides, str) else list(sides)
+    if run is None and prs:
+        from teamtree.conflicts import pulls
+
+        return pulls.chooser(repo, names, base, branches, note or (lambda line: None))
     if run is None:
         return lambda first: sources.choose(repo, names, base, branches=branches, strict=first)
-    if names or branches or base is not None:
-        hint = "Leave out the sides, --base and --branches, or leave out --run."
+    if names or branches or prs or base is not None:
+        hint = "Leave out the sides, --base, --branches and --prs, or leave out --run."
         raise BadInput("--run compares a run's writers against its team branch, and nothing else.", hint)
     return _run_chooser(repo, run)
 

@@ -5,8 +5,9 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -30,6 +31,7 @@ def conflicts(
         str | None, typer.Option(metavar="REF", help="What they merge into. Default: the main worktree's.")
     ] = None,
     branches: Annotated[bool, typer.Option("--branches", help="Add every local branch.")] = False,
+    prs: Annotated[bool, typer.Option("--prs", help="Compare the open pull requests on GitHub.")] = False,
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Compare a run's writers.")] = None,
     committed: Annotated[bool, typer.Option("--committed", help="Leave uncommitted work out.")] = False,
     test: Annotated[bool, typer.Option("--test", help="Find pairs that merge but fail the check.")] = False,
@@ -48,14 +50,15 @@ def conflicts(
 
     form = _format(form, as_json)
     options: dict[str, Any] = {"base": base, "branches": branches, "run": run, "committed": committed}
-    options |= {"test": test, "check": check, "sandboxed": not no_sandbox}
+    options |= {"test": test, "check": check, "sandboxed": not no_sandbox, "prs": prs, "note": say}
+    nothing = partial(_nothing, run=run, prs=prs)
     if watch:
-        _follow(watch_conflicts(".", sides or (), **options), form, run)
+        _follow(watch_conflicts(".", sides or (), **options), form, nothing)
         return
     report = find_conflicts(".", sides or (), **options)
-    print(_rendered(report, form, run))
+    print(_rendered(report, form, nothing))
     if not report.sides and form != "text":
-        say(_nothing(report, run))
+        say(nothing(report))
     raise typer.Exit(_exit(report))
 
 
@@ -76,7 +79,7 @@ def _format(form: str | None, as_json: bool) -> str:
     return "json" if as_json else form or "text"
 
 
-def _rendered(report: "Report", form: str, run: str | None) -> str:
+def _rendered(report: "Report", form: str, nothing: "Callable[[Report], str]") -> str:
     if form == "json":
         return _json_rows(report.to_json())
     if form == "markdown":
@@ -88,7 +91,7 @@ def _rendered(report: "Report", form: str, run: str | None) -> str:
 
         return report_html(report).rstrip("\n")
     if not report.sides:
-        return _nothing(report, run)
+        return nothing(report)
     from teamtree.render.conflicts_text import report_text
 
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
@@ -106,9 +109,11 @@ def _json_rows(data: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(f'  "{key}": {rows(value)}' for key, value in data.items()) + "\n}"
 
 
-def _nothing(report: "Report", run: str | None) -> str:
+def _nothing(report: "Report", run: str | None, prs: bool) -> str:
     from teamtree.render.terminal import plain
 
+    if prs:
+        return "Nothing to compare: there are no open pull requests."
     if run:
         return f"Nothing to compare: run {run} has no writer's work. See `teamtree status {run}`."
     return (
@@ -118,7 +123,7 @@ def _nothing(report: "Report", run: str | None) -> str:
     )
 
 
-def _follow(reports: "Generator[Report, None, None]", form: str, run: str | None) -> None:
+def _follow(reports: "Generator[Report, None, None]", form: str, nothing: "Callable[[Report], str]") -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):  # As for Ctrl-C, the private objects are removed.
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
@@ -128,9 +133,9 @@ def _follow(reports: "Generator[Report, None, None]", form: str, run: str | None
             if form == "json":
                 print(json.dumps(report.to_json()), flush=True)
             elif redraw:
-                print(_CLEAR_SCREEN + _screenful(_rendered(report, form, run)), flush=True)
+                print(_CLEAR_SCREEN + _screenful(_rendered(report, form, nothing)), flush=True)
             else:
-                print(_rendered(report, form, run), end="\n\n", flush=True)
+                print(_rendered(report, form, nothing), end="\n\n", flush=True)
 
 
 def _screenful(text: str) -> str:

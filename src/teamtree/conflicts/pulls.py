@@ -1,6 +1,7 @@
 """Bring pull requests' commits into the repository: one to review, or all open ones to compare."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from teamtree.github.hub import Hub, PullRequest
 
 _KEPT = "refs/teamtree/pulls"
+_FRESH_SECONDS = 120
 _DEEPEN = "Deepen it with `git fetch --unshallow`. In a workflow, give actions/checkout `fetch-depth: 0`."
 
 
@@ -74,16 +76,40 @@ def fetch_pull(repo: Repo, text: str) -> Pull:
     return Pull(hub.address.repository, *about, pull.head, pull.base_branch, tip, _fork(repo, pull, tip))
 
 
-def choose_open(repo: Repo, base: str | None, note: Callable[[str], None]) -> Choice:
+def chooser(
+    repo: Repo, names: Sequence[str], base: str | None, branches: bool, note: Callable[[str], None]
+) -> Callable[[bool], Choice]:
+    """The open pull requests, and local sides if any are named. A watch asks GitHub only now and then."""
+    opened, asked = _choose_open(repo, base, note), time.monotonic()
+
+    def choose(first: bool) -> Choice:
+        nonlocal opened, asked
+        if time.monotonic() - asked > _FRESH_SECONDS:
+            try:
+                opened = _choose_open(repo, base, lambda line: None)
+            except BadInput as error:
+                note(f"The pull requests shown may be out of date: {error}")
+            asked = time.monotonic()
+        if not (names or branches):
+            return opened
+        local = sources.choose(
+            repo, names or [opened.base.head], opened.base.head, branches=branches, strict=first
+        )
+        others = (source for source in local.sources if source.name != opened.base.name)
+        return Choice(opened.base, (*opened.sources, *others))
+
+    return choose
+
+
+def _choose_open(repo: Repo, base: str | None, note: Callable[[str], None]) -> Choice:
     """The open pull requests that end up in one branch. `note` is told of the rest."""
     with connect(repo) as hub:
         if not (pulls := hub.open_pulls()):
             return Choice(sources.choose(repo, (), base).base, ())
         branch = _target_branch(repo, pulls, base)
-        chosen = _bound_for(branch or _usual_target(pulls), pulls)
-        newest = next(
-            pull for pull in reversed(chosen) if pull.base_branch == (branch or _usual_target(pulls))
-        )
+        target = branch or _usual_target(pulls)
+        chosen = _bound_for(target, pulls)
+        newest = next(pull for pull in reversed(chosen) if pull.base_branch == target)
         tip = hub.tip(branch) or newest.base if branch else None
     start = Source(branch, tip) if branch and tip else sources.choose(repo, (), base).base
     problems = _bring(repo, hub.address, [*map(_head, chosen), _target(newest, start.head)])
