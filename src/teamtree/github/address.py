@@ -88,8 +88,8 @@ def locate(remotes: Mapping[str, Sequence[str]], pull: Reference | None = None) 
         source = repository.join(best.url.rsplit(best.repository, 1))
     if best:
         repository, host = repository or best.repository, host or best.host
-    elif api and source and not repository and (found := _FOLDERS.fullmatch(remotes[source][0])):
-        repository = found["repository"]
+    elif api and source and not repository and (folders := _FOLDERS.fullmatch(remotes[source][0])):
+        repository = folders["repository"]
     if not repository:
         raise BadInput(
             "This repository has no remote on GitHub.",
