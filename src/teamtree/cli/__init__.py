@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import conflicts, merging, quick, repository, running
+from teamtree.cli import conflicts, merging, quick, repository, reviewing, running
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
@@ -29,6 +29,8 @@ for command in (
     running.stop,
     merging.merge,
     repository.land,
+    reviewing.review,
+    reviewing.investigate,
     repository.clean,
 ):
     app.command()(command)

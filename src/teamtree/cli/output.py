@@ -1,6 +1,7 @@
 """What all commands share: exit codes, common options, and where text goes."""
 
 import json
+import os
 import sys
 from enum import IntEnum
 from typing import Annotated, Any
@@ -23,7 +24,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 RunName = Annotated[str | None, typer.Argument(metavar="[RUN]", help="The run. Default: the latest.")]
 Check = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. '' means none.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the whole run may cost.")]
+NewName = Annotated[str | None, typer.Option(metavar="N", help="The run's name. Default: from its goal.")]
+Model = Annotated[str | None, typer.Option(metavar="M", help="opus, sonnet, haiku or a model id.")]
+Engine = Annotated[str | None, typer.Option(metavar="E", help="What drives the members.")]
 NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands with your own rights.")]
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def say(text: str) -> None:

@@ -6,7 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from teamtree.cli.output import Budget, Check, Exit, Json, NoSandbox, RunName, say, show
+from teamtree.cli.output import (
+    Budget,
+    Check,
+    Engine,
+    Exit,
+    Json,
+    Model,
+    NewName,
+    NoSandbox,
+    RunName,
+    say,
+    show,
+)
+from teamtree.cli.playing import play
 
 if TYPE_CHECKING:
     from teamtree.runner.grounds import Grounds
@@ -30,18 +43,23 @@ def _show_run(stored: "StoredRun", as_json: bool) -> None:
     show(as_json, result.to_json(), run_text(result))
 
 
-def _play(stored: "StoredRun", grounds: "Grounds", as_json: bool, budget: float | None = None) -> Exit:
-    from teamtree.cli.progress import progress
-    from teamtree.runner import session
-    from teamtree.runner.playbook import Playbook
+def _finish(stored: "StoredRun", as_json: bool, code: Exit) -> Exit:
+    """Print the result that this kind of run has."""
+    from teamtree.cli import reviewing
+    from teamtree.runner.runs import Purpose
 
-    with progress(stored) as on_event:
-        session.drive(Playbook(stored, grounds), on_event, budget)
-    say("")
-    _show_run(stored, as_json)
-    if stored.job.why == session.INTERRUPTED:
-        return Exit.INTERRUPTED
-    return Exit.DONE if stored.job.finished else Exit.INCOMPLETE
+    if stored.job.purpose is Purpose.REVIEW:
+        return reviewing.finish_review(
+            stored, reviewing.Format.JSON if as_json else reviewing.Format.TEXT, code
+        )
+    (reviewing.show_investigation if stored.job.purpose is Purpose.INVESTIGATION else _show_run)(
+        stored, as_json
+    )
+    return code
+
+
+def _play(stored: "StoredRun", grounds: "Grounds", as_json: bool, budget: float | None = None) -> Exit:
+    return _finish(stored, as_json, play(stored, grounds, budget))
 
 
 def demo(
@@ -64,14 +82,12 @@ def demo(
 
 def run(
     goal: Annotated[str, typer.Argument(metavar="GOAL", help="What the team should do, in plain words.")],
-    name: Annotated[
-        str | None, typer.Option(metavar="N", help="The run's name. Default: from the goal.")
-    ] = None,
+    name: NewName = None,
     base: Annotated[str, typer.Option(metavar="REF", help="The commit to start from.")] = "HEAD",
     check: Check = None,
     budget: Budget = None,
-    model: Annotated[str | None, typer.Option(metavar="M", help="opus, sonnet, haiku or a model id.")] = None,
-    engine: Annotated[str | None, typer.Option(metavar="E", help="What drives the members.")] = None,
+    model: Model = None,
+    engine: Engine = None,
     red_base: Annotated[bool, typer.Option("--red-base", help="Start even though the check fails.")] = False,
     no_sandbox: NoSandbox = False,
     as_json: Json = False,
@@ -91,8 +107,7 @@ def resume(name: RunName = None, budget: Budget = None, as_json: Json = False) -
     preflight.require_budget(budget)
     stored = open_run(name)
     if not session.has_more(stored):
-        _show_run(stored, as_json)
-        return
+        raise typer.Exit(_finish(stored, as_json, Exit.DONE))
     raise typer.Exit(_play(stored, preflight.before_resuming(stored), as_json, budget))
 
 

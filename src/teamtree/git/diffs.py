@@ -1,10 +1,16 @@
 """What differs between two trees. All plumbing: a user's diff settings cannot change the answers."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from teamtree.git.repo import Repo, nul_joined
 from teamtree.git.snapshot import scratch_index
+
+if TYPE_CHECKING:
+    from unidiff.patch import Hunk
 
 _DIFF = ("-c", "core.quotePath=false", "--literal-pathspecs", "diff-tree", "-r", "--ignore-submodules=none")
 
@@ -41,14 +47,27 @@ def patch(repo: Repo, old: str, new: str, paths: Sequence[str] = (), *, context:
     return repo.run(*_DIFF, "-p", "-M", f"-U{context}", old, new, "--", *paths).decode(errors="replace")
 
 
-def added_lines(repo: Repo, old: str, new: str, change: Change) -> list[tuple[int, str]]:
-    """The lines that `change` adds, with their numbers in the new file."""
+def file_patches(repo: Repo, old: str, new: str) -> list[tuple[Change, str]]:
+    """Each changed file with its own patch. Paths come from `changes`, since patches quote them."""
+    sections = iter(re.split(r"(?m)^(?=diff --git )", patch(repo, old, new))[1:])
+    # A file that changes type is shown as a deletion and an addition.
+    return [(c, "".join(islice(sections, 2 if c.status == "T" else 1))) for c in changes(repo, old, new)]
+
+
+def hunks(repo: Repo, old: str, new: str, change: Change, *, context: int = 3) -> list["Hunk"]:
     from unidiff.patch import PatchSet
 
     # unidiff stumbles over some file names, so it is shown the hunks under a plain one.
-    _, found, hunks = patch(repo, old, new, [change.old_path, change.path], context=0).rpartition("\n+++ ")
-    parsed = PatchSet("--- a\n+++ b\n" + hunks.partition("\n")[2]) if found else ()
-    lines = (line for file in parsed for hunk in file for line in hunk if line.is_added)
+    text = patch(repo, old, new, [change.old_path, change.path], context=context).rpartition("\ndiff --git ")[
+        2
+    ]
+    _, found, body = text.partition("\n@@ ")
+    return [hunk for file in PatchSet(f"--- a\n+++ b{found}{body}") for hunk in file] if found else []
+
+
+def added_lines(repo: Repo, old: str, new: str, change: Change) -> list[tuple[int, str]]:
+    """The lines that `change` adds, with their numbers in the new file."""
+    lines = (line for hunk in hunks(repo, old, new, change, context=0) for line in hunk if line.is_added)
     return [(line.target_line_no or 0, line.value.rstrip("\r\n")) for line in lines]
 
 
@@ -56,9 +75,8 @@ def revert_paths(repo: Repo, tree: str, source: str, paths: Collection[str]) -> 
     """A tree like `tree`, but with `paths` as they are in `source`."""
     raw = repo.fields(*_DIFF, "-z", "--no-renames", tree, source)
     wanted = [(meta.split(), path) for meta, path in zip(raw[::2], raw[1::2], strict=True) if path in paths]
-    entries = sorted(
-        f"{meta[1]} {meta[3]}\t{path}" for meta, path in wanted
-    )  # Mode 0 removes, and sorts first.
+    # Mode 0 removes, and sorts first.
+    entries = sorted(f"{meta[1]} {meta[3]}\t{path}" for meta, path in wanted)
     with scratch_index(repo) as private:
         private.run("read-tree", tree)
         private.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))

@@ -59,3 +59,9 @@ def is_branch_name(repo: Repo, name: str) -> bool:
     # --branch also expands shorthands such as @{-1}, which are not names.
     done = repo.attempt("check-ref-format", "--branch", name)
     return name != "@" and done.code == 0 and os.fsdecode(done.stdout) == f"{name}\n"
+
+
+def remote_default(repo: Repo) -> str | None:
+    """The name of origin's default branch, if the clone knows it."""
+    done = repo.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    return os.fsdecode(done.stdout).strip().removeprefix("refs/remotes/origin/") or None

@@ -136,6 +136,11 @@ class Repo:
     def with_env(self, **env: str) -> Self:
         return replace(self, env={**self.env, **env})
 
+    def without_attributes(self) -> Self:
+        """For reading commits. A checked-out change could hide itself with its .gitattributes."""
+        nowhere = self.common_dir / "refs"  # No file there can start with a dot.
+        return replace(self.with_env(GIT_INDEX_FILE=str(nowhere / ".index")), root=nowhere)
+
     def attempt(self, *args: str, stdin: bytes | None = None, patience: float | None = None) -> Completed:
         """Run git, and leave its exit code to the caller.
 

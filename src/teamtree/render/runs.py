@@ -42,6 +42,8 @@ def run_text(report: RunReport) -> str:
         ("Check", check),
         ("Cost", f"${report.cost:.2f} of ${job.budget:.2f}{unpriced}"),
     ]
+    if not job.purpose.has_branch:
+        facts = [("Commit", report.commit[:10]), facts[-1]]
     files = [(change.path, f"+{change.added} -{change.removed}") for change in report.changes[:_MOST_FILES]]
     more = [f"  and {len(report.changes) - _MOST_FILES} more"] * (len(report.changes) > _MOST_FILES)
     tests = [
@@ -91,6 +93,8 @@ def _next_step(report: RunReport) -> str:
     if report.outcome is Outcome.INCOMPLETE:
         more = f" --budget {max(1, report.job.budget * 2):g}" * report.job.over_budget
         return f"Next: teamtree resume {name}{more}"
+    if not report.job.purpose.has_branch:
+        return f"Its result: teamtree resume {name}"
     if report.job.cleaned:
         return ""
     if report.job.landed == report.commit or not report.changes:

@@ -9,7 +9,7 @@ from typing import Self
 from teamtree.config import settings as config
 from teamtree.config.propose import Proposal, propose
 from teamtree.git import refs
-from teamtree.git.files import list_files
+from teamtree.git.files import list_files, read_file
 from teamtree.git.repo import Repo
 from teamtree.merge.checker import Checker
 from teamtree.merge.ladder import Rung
@@ -39,6 +39,15 @@ class Grounds:
         halt = threading.Event()
         checker = Checker(repo, command, lambda commit: forest.check(commit, command, halt))
         return cls(forest, checker if command else None, halt)
+
+    @classmethod
+    def untrusted(cls, repo: Repo, trusted: str, *, sandboxed: bool) -> Self:
+        """For someone else's code: the settings of the commit `trusted`, and no secret or local file."""
+        data = read_file(repo, trusted, config.FILE_NAME) or b""
+        settings = config.parse(config.Settings, data, f"{config.FILE_NAME} in {trusted[:10]}")
+        return cls(
+            Forest(repo, settings, Sandbox.choose(settings.sandbox, enabled=sandboxed), trusted=False), None
+        )
 
     @property
     def settings(self) -> config.Settings:

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Callable, Collection
 from importlib.resources import files
-from pathlib import Path
 
 _NAMES = ("CLAUDE.md", "AGENTS.md")
 _AT_THE_ROOT = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
@@ -12,18 +11,8 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 
 
-def prompt(name: str) -> str:
-    return (files("teamtree.runner") / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
-
-
-def from_checkout(root: Path) -> Callable[[str], bytes | None]:
-    """Reads files of the checkout. A link that leads out of it is not followed."""
-
-    def read(path: str) -> bytes | None:
-        full = (root / path).resolve()
-        return full.read_bytes() if full.is_relative_to(root.resolve()) and full.is_file() else None
-
-    return read
+def prompt(name: str, package: str = "teamtree.runner.prompts") -> str:
+    return (files(package) / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
 def project_instructions(read: Callable[[str], bytes | None], tracked: Collection[str]) -> str:

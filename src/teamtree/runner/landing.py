@@ -15,8 +15,10 @@ from teamtree.team.tasks import Status
 def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None, sandboxed: bool) -> Landing:
     """Land a run on the branch that it started from, or any other branch on the current one."""
     known = runs.names(repo)
+    if name is None:  # A review that came after the run has nothing to land.
+        name = next((run for run in reversed(known) if StoredRun(repo, run).job.purpose.has_branch), None)
     name = next((run for run in known if name == f"teamtree/{run}/team"), name)
-    if name is None and not known and (merged := destination.latest(repo)):
+    if name is None and (merged := destination.latest(repo)):
         raise BadInput(
             "This repository has no runs.", f"To land the latest merge, run `teamtree land {merged}`."
         )

@@ -43,17 +43,16 @@ def check_line(run: StoredRun) -> str:
     return f"The check is `{job.check_command}`. It passes on the team branch."
 
 
-def lead_briefing(run: StoredRun, files: Sequence[str]) -> str:
+def lead_briefing(run: StoredRun) -> str:
     return "\n\n".join(
         [
             f"{check_line(run)} The budget for the whole team is ${run.job.budget:.2f}.",
             *([roster(run.team, "lead")] if run.team.teammates or run.store.fact("shared") else []),
-            f"The repository has {len(files)} files:\n{_layout(files)}",
         ]
     )
 
 
-def _layout(files: Sequence[str]) -> str:
+def layout(files: Sequence[str]) -> str:
     """Every file if they are few; else folders with their sizes, as deep as will fit."""
     best: list[str] = []
     for depth in range(1, 12):
@@ -62,7 +61,8 @@ def _layout(files: Sequence[str]) -> str:
         if best and len(counts) > _LAYOUT_LINES:
             break
         best = [f"{name} ({count} files)" if name[-1] == "/" else name for name, count in counts.items()]
-    return "\n".join(best[:_LAYOUT_LINES] + ["..."] * (len(best) > _LAYOUT_LINES))
+    more = ["..."] * (len(best) > _LAYOUT_LINES)
+    return "\n".join([f"The repository has {len(files)} files:", *best[:_LAYOUT_LINES], *more])
 
 
 def teammate_briefing(run: StoredRun, member: Member) -> str:

@@ -4,11 +4,12 @@ This class is a team that builds something. Reviews and merges derive theirs fro
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from teamtree.git.files import list_files
 from teamtree.merge.model import CheckState
 from teamtree.runner import instructions, letters
 from teamtree.runner.grounds import Grounds
+from teamtree.runner.project import Project
 from teamtree.runner.runs import StoredRun
 from teamtree.team import mail
 from teamtree.team.members import LEAD, Member
@@ -20,13 +21,9 @@ from teamtree.tools.toolbox import TOOLS
 class Playbook:
     def __init__(self, run: StoredRun, grounds: Grounds) -> None:
         self.run, self.team, self.grounds = run, run.team, grounds
-        read, self.files = self.project_files()
-        self.instructions = instructions.project_instructions(read, set(self.files))
-
-    def project_files(self) -> tuple[Callable[[str], bytes | None], list[str]]:
-        """How to read the files that the user vouches for, and which of them are tracked."""
-        repo = self.grounds.forest.repo
-        return instructions.from_checkout(repo.root), list_files(repo, self.run.job.commit)
+        repo, job = grounds.forest.repo, run.job
+        self.project = Project.at(repo, job.trusted) if job.trusted else Project.of_checkout(repo, job.commit)
+        self.instructions = self.project.instructions
 
     @property
     def lead_listens(self) -> bool:
@@ -35,15 +32,35 @@ class Playbook:
 
     def system(self, member: Member) -> Sequence[str]:
         """The parts of its system prompt, the most widely shared first."""
-        return f"{instructions.prompt('team')}\n\n{self.instructions}", instructions.prompt(member.kind)
+        return (
+            f"{instructions.prompt('team')}\n\n{self.instructions}",
+            instructions.prompt(member.kind),
+            self.role_text(member),
+        )
 
     def tools(self, member: Member) -> Sequence[type[Tool]]:
-        return TOOLS[member.kind]
+        return self.allowed(member, TOOLS[member.kind])
+
+    def allowed(self, member: Member, tools: Sequence[type[Tool]]) -> list[type[Tool]]:
+        """A role limits file and shell tools. The team's tools are always there."""
+        return [tool for tool in tools if not tool.limited_as or member.may_use(tool.limited_as)]
+
+    def role_text(self, member: Member) -> str:
+        return f"# Your role: {member.role}\n\n{member.role_text}" if member.role_text else ""
+
+    def enlist(self, member: Member) -> Member:
+        """Check and complete a teammate that the lead is about to spawn."""
+        if member.is_writer:
+            self.grounds.forest.verify_root()
+        return replace(member, model=member.model or self.run.job.model)
+
+    def layout(self) -> str:
+        return letters.layout(self.project.tracked)
 
     def briefing(self, member: Member) -> str:
         """The first thing it reads."""
         if member.name == LEAD:
-            return letters.lead_briefing(self.run, self.files)
+            return f"{letters.lead_briefing(self.run)}\n\n{self.layout()}"
         return letters.teammate_briefing(self.run, member)
 
     def in_hand(self, member: Member) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from teamtree.config.settings import Settings
 from teamtree.engines import choice
 from teamtree.errors import BadInput
 from teamtree.git import refs
@@ -68,7 +69,7 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
     refs.move(repo, run.ref, base, expect="")
     with run.store.transaction():
         run.store.set_facts(shared=shared)
-        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, _lead_model(grounds, options)))
+        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, lead_model(settings, options.model)))
         mail.post(run.store, mail.USER, LEAD, goal)
     job = Job(
         goal, str(repo.root), base, target, grounds.command, budget, model, options.sandboxed, base, check
@@ -83,6 +84,8 @@ def reopen(run: StoredRun, check: str | None = None, *, sandboxed: bool = True) 
     checkout = Path(job.checkout)
     repo = Repo.discover(checkout) if (checkout / ".git").exists() else run.repo
     repo = repo if repo.common_dir == run.repo.common_dir else run.repo
+    if job.trusted:
+        return Grounds.untrusted(repo, job.trusted, sandboxed=job.sandboxed)
     return Grounds.of(
         repo, check=job.check_command if check is None else check, sandboxed=sandboxed and job.sandboxed
     )
@@ -95,7 +98,7 @@ def before_resuming(run: StoredRun) -> Grounds:
         )
     grounds = reopen(run)
     grounds.forest.verify_root()
-    choice.require("api")
+    choice.require(run.job.engine)
     return grounds
 
 
@@ -106,14 +109,9 @@ def require_budget(budget: float | None) -> None:
         )
 
 
-def _lead_model(grounds: Grounds, options: Options) -> str:
+def lead_model(settings: Settings, given: str | None) -> str:
     """A user who names one model, perhaps the only one their endpoint has, means it for the lead too."""
-    settings = grounds.settings
-    return (
-        settings.lead_model
-        if "lead_model" in settings.model_fields_set
-        else options.model or settings.lead_model
-    )
+    return given if given and "lead_model" not in settings.model_fields_set else settings.lead_model
 
 
 def _try_base(grounds: Grounds, base: str, red_base: bool, say: Callable[[str], None]) -> CheckState:

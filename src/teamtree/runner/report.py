@@ -74,7 +74,8 @@ class RunReport:
             "outcome": self.outcome,
             "reason": self.job.why if self.outcome is Outcome.INCOMPLETE else None,
             "base": self.job.base,
-            "branch": self.branch,
+            "purpose": self.job.purpose,
+            "branch": self.branch if self.job.purpose.has_branch else None,
             "commit": self.commit,
             "check": self.check,
             "check_command": self.job.check_command or None,
@@ -117,7 +118,7 @@ def report(run: StoredRun) -> RunReport:
         )
     # A commit that the user has added to the branch since is not one that was checked.
     commit = job.commit if live else refs.lookup(run.repo, run.ref) or job.commit
-    gone = job.cleaned and not refs.lookup(run.repo, commit)
+    gone = not job.purpose.has_branch or (job.cleaned and not refs.lookup(run.repo, commit))
     return RunReport(
         name=run.name,
         branch=run.branch,

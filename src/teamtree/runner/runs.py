@@ -26,6 +26,12 @@ _NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
 class Purpose(StrEnum):
     WORK = "work"
     MERGE = "merge"
+    REVIEW = "review"
+    INVESTIGATION = "investigation"
+
+    @property
+    def has_branch(self) -> bool:
+        return self in (Purpose.WORK, Purpose.MERGE)
 
 
 @dataclass(frozen=True)
@@ -43,10 +49,13 @@ class Job:
     sandboxed: bool
 
     commit: str
-    """The team branch, as the runner last left it."""
+    """The team branch, as the runner last left it; or the commit under review."""
     check: CheckState = CheckState.UNTESTED
     """What is known about `commit`."""
     purpose: Purpose = Purpose.WORK
+    engine: str = "api"
+    trusted: str | None = None
+    """For a change that is not trusted: the commit that settings and instructions come from."""
     told_quiet: bool = False
     finished: bool = False
     why: str = ""

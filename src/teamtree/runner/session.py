@@ -40,7 +40,9 @@ def drive(playbook: Playbook, on_event: Callable[[Event], None], budget: float |
             for member in run.team.members:
                 if member.state is not State.STOPPED:
                     run.team.set_state(member.name, State.IDLE)
-            run.store.log(Kind.RUN, None, f"{run.name} is running on {run.branch}")
+            run.store.log(
+                Kind.RUN, None, f"{run.name} is running" + f" on {run.branch}" * run.job.purpose.has_branch
+            )
         asyncio.run(_play(playbook))
 
 
@@ -68,7 +70,7 @@ async def _play(playbook: Playbook) -> None:
         _conclude(run, why or playbook.shortfall())
     replied = run.store.db.execute("SELECT 1 FROM transcript WHERE role = 'assistant'").fetchone()
     if scheduler.refused and not replied:
-        if not run.team.rescues and run.job.commit == run.job.base:
+        if not run.team.rescues and (run.job.commit == run.job.base or not run.job.purpose.has_branch):
             discard(run, playbook.grounds.forest)
             playbook.grounds.forest.drain()
         raise BadInput(why)

@@ -33,6 +33,8 @@ class Submissions:
     async def catch_up(self, *, doubt_red: bool = False) -> None:
         """Agree with the team branch: finish a merge that a crash cut short, and accept a user's commits."""
         run = self._run
+        if not run.job.purpose.has_branch:
+            return
         tip = await asyncio.to_thread(refs.lookup, run.repo, run.ref)
         if tip is None:
             await asyncio.to_thread(refs.move, run.repo, run.ref, tip := run.job.commit, expect="")

@@ -12,7 +12,6 @@ from teamtree.runner.radar import Radar
 from teamtree.runner.shells import BorrowedShell, WriterShell
 from teamtree.runner.workshop import Workshop
 from teamtree.team import mail
-from teamtree.team.members import Member
 from teamtree.team.store import storable
 from teamtree.team.transcript import Transcript
 from teamtree.tools.desk import Desk, TeamTool
@@ -61,7 +60,7 @@ class Turns:
             shell=shell.run,
             wrote=partial(self._wrote, name),
             open_task=partial(self._workshop.prepare, name, by_mail=False),
-            enlist=self._enlist,
+            enlist=self._playbook.enlist,
             ownership_changed=self._workshop.note_lawful,
             conflicts=self.radar.describe,
         )
@@ -103,11 +102,6 @@ class Turns:
     def _wrote(self, name: str) -> None:
         self._team.progress += 1
         self.radar.changed(name)
-
-    def _enlist(self, member: Member) -> Member:
-        if member.is_writer:
-            self._forest.verify_root()
-        return replace(member, model=member.model or self._run.job.model)
 
     def _view(self, name: str) -> View:
         job, member = self._run.job, self._team.members[name]

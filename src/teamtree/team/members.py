@@ -1,7 +1,11 @@
 """Who is on the team, and what each member is doing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from teamtree.team.roles import Role
 
 LEAD = "lead"
 
@@ -36,6 +40,11 @@ class Member:
     prompt: str = ""
     owns: tuple[str, ...] = ()
     engine: str = "api"
+    role: str = ""
+    role_text: str = ""
+    tools: tuple[str, ...] | None = None
+    """With `disallowed`, its role's limits. Copied, so that a later edit of the file cannot lift them."""
+    disallowed: tuple[str, ...] = ()
 
     state: State = State.IDLE
     detail: str = ""
@@ -57,6 +66,15 @@ class Member:
     """A tree with every change made so far to files that were the writer's to change at the time."""
     captured: str | None = None
     """The worktree's tree when it was last saved. Anything else there must be saved before a reset."""
+
+    def playing(self, role: "Role") -> Self:
+        limits: dict[str, Any] = {"tools": role.tools, "disallowed": role.disallowed}
+        return replace(self, role=role.name, role_text=role.body, model=self.model or role.model, **limits)
+
+    def may_use(self, tool: str) -> bool:
+        from teamtree.team.roles import Role
+
+        return Role("", "", "", "", self.tools, self.disallowed).allows(tool)
 
     @property
     def is_writer(self) -> bool:

@@ -44,6 +44,12 @@ class MetConflict:
     settled: bool = False
 
 
+def require_name(name: str) -> None:
+    if not _NAME.fullmatch(name) or name.lower() in _RESERVED:
+        hint = "Use up to 40 letters, digits, - and _, and name the teammate after its job."
+        raise Refused(f"{name!r} cannot be a teammate's name.", hint)
+
+
 class Team:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -115,15 +121,18 @@ class Team:
 
     def spawn(self, member: Member) -> Member:
         name = member.name
-        if not _NAME.fullmatch(name) or name.lower() in _RESERVED:
-            hint = "Use up to 40 letters, digits, - and _, and name the teammate after its job."
-            raise Refused(f"{name!r} cannot be a teammate's name.", hint)
+        require_name(name)
         if any(other.name.lower() == name.lower() for other in self.members):
             raise Refused(
                 f"There is already a member named {name}.", "Give it a task, or choose another name."
             )
         if sum(other.state is not State.STOPPED for other in self.teammates) >= MAX_TEAMMATES:
             raise Refused(f"A team has at most {MAX_TEAMMATES} teammates.", "Give the work to one of them.")
+        return self.join(member)
+
+    def join(self, member: Member) -> Member:
+        """Add a member whose name teamtree chose itself."""
+        name = member.name
         self.members.put(name, replace(member, owns=(), since=time.time()))
         owns = self.set_owns(name, member.owns).owns
         self.store.log(

@@ -52,6 +52,8 @@ class Tool(BaseModel):
 
     tolerated: ClassVar[tuple[str, ...]] = ()
     """Parameters of Claude Code's tool that a model may send from habit, and that change nothing here."""
+    limited_as: ClassVar[str] = ""
+    """The name under which a role file allows or denies it. A tool with none is always there."""
     repeatable: ClassVar[bool] = False
     """It changes nothing, so there is no need to remember that it ran."""
 
@@ -72,6 +74,9 @@ class Tool(BaseModel):
 
 class TeamTool(Tool):
     """A tool that changes the team's state. Its effect and its result are stored in one transaction."""
+
+    async def prepare(self, desk: Desk) -> None:
+        """Slow work that `act` needs done first. It changes nothing."""
 
     def act(self, desk: Desk) -> str | ToolResult:
         raise NotImplementedError

@@ -59,6 +59,8 @@ class Looking(Tool):
 class Read(Looking):
     """Read a text file. Each line comes after its number and a tab, which are not part of the file."""
 
+    limited_as: ClassVar[str] = "Read"
+
     file_path: str = Field(description="From the repository root.")
     offset: int = Field(1, ge=0, description="The first line to show.")
     limit: int = Field(2000, ge=1, description="How many lines to show.")
@@ -88,6 +90,8 @@ class Read(Looking):
 class Glob(Looking):
     """List the files that match a glob, such as src/**/*.py. A glob with no slash matches at any depth."""
 
+    limited_as: ClassVar[str] = "Glob"
+
     pattern: str
     path: str = Field(".", description="A folder to look in.")
 
@@ -106,6 +110,8 @@ class Grep(Looking):
     """Search file contents with a Perl-style regular expression; start it with (?i) to ignore case.
     Gives path:line:text for each match, with no lines around it. Ignored and binary files are left out."""
 
+    limited_as: ClassVar[str] = "Grep"
+
     tolerated: ClassVar[tuple[str, ...]] = ("-n", "output_mode")
 
     pattern: str
@@ -114,7 +120,7 @@ class Grep(Looking):
 
     def look(self, view: View) -> str:
         where = view.resolve(self.path)
-        found = files.grep(view.repo, view.commit, self.pattern, [where])
+        found = files.grep(view.git, view.commit, self.pattern, [where])
         if not found:
             view.require(where)
         if self.glob:
@@ -130,15 +136,17 @@ class Diff(Looking):
     """Show changes as a patch. A writer sees its own unsubmitted work, new files included.
     Others see the whole change so far, from the base."""
 
+    limited_as: ClassVar[str] = "Read"
+
     path: str = Field(".", description="Only this file or folder.")
 
     def look(self, view: View) -> str:
         path, (old, new) = view.resolve(self.path), view.diff_ends()
-        lines = diffs.patch(view.repo, old, new, [path]).removesuffix("\n").split("\n")
+        lines = diffs.patch(view.git, old, new, [path]).removesuffix("\n").split("\n")
         if len(kept := fitting(lines, len(lines))) == len(lines):
             return "\n".join(kept) or "No changes."
         changed = [
-            c for c in diffs.changes(view.repo, old, new) if path == "." or patterns.matches(path, c.path)
+            c for c in diffs.changes(view.git, old, new) if path == "." or patterns.matches(path, c.path)
         ]
         if len(changed) == 1:
             return _listing(lines, len(lines), "Read the file for the rest.")

@@ -113,6 +113,7 @@ class Toolbox:
                 desk.team.set_state(desk.name, State.WORKING, f"{call.name} {gist}".strip())
                 self._store.log(Kind.TOOL, desk.name, f"{call.name} {gist}".strip(), tool=call.name)
             if isinstance(tool, TeamTool):
+                await tool.prepare(desk)
                 before = {task.id: task for task in desk.team.tasks}
                 with self._store.transaction():
                     result = self._record(tool, call, tool.act(desk))

@@ -20,6 +20,10 @@ class View:
     """The commit to read, or None for the files in `repo.root`."""
     diff_ends: Callable[[], tuple[str, str]]
 
+    @property
+    def git(self) -> Repo:
+        return self.repo.without_attributes() if self.commit else self.repo
+
     def resolve(self, given: str) -> str:
         """`given` as a path from the root, with links and `..` resolved. Refuses what lies outside."""
         if "\0" in given:

@@ -62,6 +62,8 @@ def _save(view: View, path: str, text: str) -> None:
 class Write(Changing):
     """Create a file, with any folders it needs, or replace all of one. To change a part, use Edit."""
 
+    limited_as: ClassVar[str] = "Write"
+
     content: str
 
     def change(self, view: View, path: str) -> str:
@@ -87,6 +89,8 @@ def _other_encoding(path: str) -> Refused:
 
 class Edit(Changing):
     """Replace text in a file. old_string must match exactly, indentation included, and only once."""
+
+    limited_as: ClassVar[str] = "Edit"
 
     old_string: str = Field(min_length=1)
     new_string: str
@@ -137,6 +141,8 @@ class Bash(Tool):
     """Run a bash command at the root of your tree, in a sandbox. Each call starts afresh: no folder,
     variable or background process carries over, so start a server and use it in one command.
     Long output is cut in the middle."""
+
+    limited_as: ClassVar[str] = "Bash"
 
     tolerated: ClassVar[tuple[str, ...]] = ("description",)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from teamtree.engines.api import history
@@ -16,6 +17,8 @@ from teamtree.team.store import Kind, Store
 
 # Code and prose take three or four. Too low a figure only makes a hold larger than it need be.
 BYTES_PER_TOKEN = 2
+WORTH_WAITING_FOR = 8000  # Characters.
+CACHE_WAIT_SECONDS = 5
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Caller:
         self._store, self._budget, self._client = store, budget, client
         self._backoff = Backoff()
         self._measured: dict[str, tuple[int, int]] = {}
+        self._cached: dict[int, asyncio.Event] = {}
 
     def tokens(self, member: str, body: bytes) -> int:
         """A high estimate: the server's count of the member's last request, plus what has been added."""
@@ -68,12 +72,14 @@ class Caller:
     async def _attempt(
         self, seat: Seat, model: Model, max_tokens: int, compose: Callable[[], bytes]
     ) -> Reply:
+        cached = await self._let_one_go_first(seat, model)
         hold, body = await self._reserve(seat, model, max_tokens, compose)
-        reply, estimate = Reply(), self.tokens(seat.name, body)
+        reply, estimate = Reply(cached.set), self.tokens(seat.name, body)
         try:
             seat.doing(State.WORKING, "thinking")
             await self._client.stream(seat.name, history.with_max_tokens(body, hold.max_tokens), reply)
         finally:
+            cached.set()
             self._budget.settle(hold, reply.usage(estimate))
         self._backoff.succeeded(model.id)
         self._measured[seat.name] = (len(body), reply.usage(estimate).prompt)
@@ -84,6 +90,18 @@ class Caller:
         if reply.stop_reason == "max_tokens" and hold.max_tokens < max_tokens:
             raise GiveUp(TurnEnd(Reason.BUDGET, self._budget.refusal(model.id)))
         return reply
+
+    async def _let_one_go_first(self, seat: Seat, model: Model) -> asyncio.Event:
+        """A prefix is cached once a reply to it has begun, so calls made together would each pay for it."""
+        shared = seat.system[0] if seat.system else ""
+        key = hash((model.id, shared, *(tool.name for tool in seat.tools)))
+        if (cached := self._cached.get(key)) is None:
+            cached = self._cached[key] = asyncio.Event()
+        elif len(shared) > WORTH_WAITING_FOR and not cached.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(cached.wait(), CACHE_WAIT_SECONDS)
+            cached.set()
+        return cached
 
     async def _reserve(
         self, seat: Seat, model: Model, max_tokens: int, compose: Callable[[], bytes]

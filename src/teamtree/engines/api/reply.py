@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from teamtree.team.prices import Usage
@@ -20,7 +21,8 @@ _FIELDS = {
 
 
 class Reply:
-    def __init__(self) -> None:
+    def __init__(self, on_start: Callable[[], None] = lambda: None) -> None:
+        self._on_start = on_start
         self.stop_reason: str | None = None
         """None until the reply is whole."""
         self.explanation = ""
@@ -40,6 +42,7 @@ class Reply:
                 self._blocks[event["index"]] = (event["content_block"], defaultdict(list))
             case "message_start":
                 self._started = True
+                self._on_start()
                 self._count(event["message"].get("usage"))
             case "message_delta":
                 self._count(event.get("usage"))

@@ -1,0 +1,96 @@
+"""Find a finding's quote in the pinned files, and say whether a comment can go there."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from teamtree.errors import Refused
+from teamtree.git import diffs, files
+from teamtree.git.repo import Repo
+
+_LINE_NUMBER = re.compile(r"^\s*\d+\t")
+
+
+@dataclass(frozen=True)
+class Anchor:
+    path: str
+    line: int
+    end_line: int
+    quote: str
+    removed: bool
+    in_diff: bool
+
+
+def anchor(repo: Repo, base: str, head: str, path: str, line: int, quote: str) -> Anchor:
+    """The place of `quote` in the head or among the removed lines. `line` only chooses between several."""
+    changed = diffs.changes(repo, base, head)
+    change = next((c for c in changed if c.path == path), None) or next(
+        (c for c in changed if c.old_path == path), None
+    )
+    path = change.path if change else path
+    new = _lines(files.read_file(repo, head, path))
+    if new is None and change is None:
+        raise Refused(
+            f"There is no file {path}, and the change does not delete one.", "Give the path from the diff."
+        )
+    hunks = diffs.hunks(repo, base, head, change) if change else []
+    old = _lines(files.read_file(repo, base, change.old_path)) if change else None
+    gone = {each.source_line_no for hunk in hunks for each in hunk if each.is_removed}
+    spans = {
+        False: [range(hunk.target_start, hunk.target_start + hunk.target_length) for hunk in hunks],
+        True: [range(hunk.source_start, hunk.source_start + hunk.source_length) for hunk in hunks],
+    }
+
+    def place(lines: list[str], first: int, last: int, removed: bool) -> Anchor:
+        span = next((span for span in spans[removed] if first <= span.stop - 1 and span.start <= last), None)
+        if span:  # A quote may run past the hunk, and a comment may not.
+            first, last = max(first, span.start), min(last, span.stop - 1)
+        return Anchor(path, first, last, "\n".join(lines[first - 1 : last]), removed, span is not None)
+
+    for wanted, wanted_before in _readings(quote):
+        found = [place(new, *at, False) for at in _find(new, wanted)] if new else []
+        if old:
+            before = (at for at in _find(old, wanted_before) if gone.intersection(range(at[0], at[1] + 1)))
+            found += [place(old, *at, True) for at in before]
+        if found:
+            return min(found, key=_preference(line))
+    near = get_close_matches(
+        quote.strip().partition("\n")[0], [each.strip() for each in new or old or []][:20_000], 1
+    )
+    hint = f"The nearest line is: {near[0][:200]}" if near else "Read the file."
+    raise Refused(f"That quote is not in {path}, so nothing was reported.", f"Copy it exactly. {hint}")
+
+
+def _preference(line: int) -> Callable[[Anchor], tuple[bool, bool, bool, int]]:
+    """The very line that was named; else one in the diff, in the head, and nearest."""
+    return lambda at: (not at.line <= line <= at.end_line, not at.in_diff, at.removed, abs(at.line - line))
+
+
+def _lines(data: bytes | None) -> list[str] | None:
+    if data is None:
+        return None
+    return [line.removesuffix("\r") for line in data.decode("utf-8-sig", errors="replace").split("\n")]
+
+
+def _readings(quote: str) -> Iterator[tuple[str, str]]:
+    """The quote for the head and for the base: as given, then as if copied from Read or from the diff."""
+    lines = quote.replace("\ufeff", "").split("\n")
+    yield "\n".join(lines), "\n".join(lines)
+    yield (unnumbered := "\n".join(_LINE_NUMBER.sub("", line) for line in lines)), unnumbered
+    new, old = (
+        [line.removeprefix(keep) for line in lines if line[:1] != drop] for keep, drop in ("+-", "-+")
+    )
+    yield "\n".join(new), "\n".join(old)
+
+
+def _find(lines: list[str], quote: str) -> list[tuple[int, int]]:
+    """The first and last line of each match, whatever the white space."""
+    if not (words := quote.split()):
+        return []
+    text, found = "\n".join(lines), []
+    line, at = 1, 0
+    for match in re.finditer(r"\s+".join(map(re.escape, words)), text):
+        line, at = line + text.count("\n", at, match.start()), match.start()
+        found.append((line, line + match[0].count("\n")))
+    return found

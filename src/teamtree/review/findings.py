@@ -1,0 +1,118 @@
+"""The tools with which a review's members report and judge findings."""
+
+from typing import Literal
+
+from pydantic import Field, PrivateAttr
+
+from teamtree.errors import Refused
+from teamtree.review.anchors import Anchor, anchor
+from teamtree.review.model import Finding, Severity, Standing
+from teamtree.team.records import Records
+from teamtree.team.store import Kind, Store
+from teamtree.tools.blocking import blocking
+from teamtree.tools.desk import Desk, TeamTool
+
+SKEPTIC = "skeptic"
+
+
+def findings(store: Store) -> Records[Finding]:
+    return Records(store, "finding", Finding)
+
+
+def describe(finding: Finding) -> str:
+    where = f"{finding.path}:{finding.line}" + " (a removed line)" * finding.removed
+    head = f"Finding {finding.id}, {finding.severity}, by {', '.join(finding.reporters)}, at {where}"
+    return f"{head}\n{finding.title}\nCode: {finding.quote[:600]}\n{finding.body[:4000]}"
+
+
+def _fold(kept: Records[Finding], key: str, reporters: tuple[str, ...], severity: Severity) -> None:
+    """Several reporters of one finding, at the highest severity that any of them gave."""
+    finding = kept[key]
+    worst = max(finding.severity, severity, key=lambda each: each.rank)
+    kept.update(key, reporters=tuple(dict.fromkeys(finding.reporters + reporters)), severity=worst)
+
+
+class ReportFinding(TeamTool):
+    """Report one concrete failure that the change causes. The quote is looked up in the file, and decides
+    the line. For a fault of omission, quote the line where the missing thing belongs."""
+
+    path: str
+    line: int = Field(description="Your best guess. It only chooses between several matches.")
+    quote: str = Field(min_length=1, description="One to three lines, copied exactly. Removed lines will do.")
+    severity: Literal["low", "medium", "high", "critical"]
+    title: str = Field(min_length=1, max_length=300, description="The failure, in one line.")
+    body: str = Field(max_length=20_000, description="The input or steps, what happens, and the fix.")
+
+    _anchor: Anchor = PrivateAttr()
+
+    def gist(self) -> str:
+        return f"{self.path}: {self.title}"
+
+    async def prepare(self, desk: Desk) -> None:
+        view = desk.view()
+        path, ends = view.resolve(self.path), view.diff_ends()
+        self._anchor = await blocking(lambda _: anchor(view.git, *ends, path, self.line, self.quote))
+
+    def act(self, desk: Desk) -> str:
+        kept, at, title = findings(desk.team.store), self._anchor, " ".join(self.title.split())
+        severity, where = Severity(self.severity), f"{at.path}:{at.line}"
+        for other in kept:
+            same_place = (other.path, other.removed) == (at.path, at.removed)
+            overlap = other.line <= at.end_line and at.line <= other.end_line
+            if same_place and overlap and other.title.casefold().rstrip(".") == title.casefold().rstrip("."):
+                _fold(kept, key := other.duplicate_of or other.id, (desk.name,), severity)
+                return f"That is finding {key}, at {where}. You are listed as one of its reporters."
+        key = str(len(kept) + 1)
+        kept.put(
+            key,
+            Finding(key, **vars(at), severity=severity, title=title, body=self.body, reporters=(desk.name,)),
+        )
+        desk.team.progress += 1
+        desk.team.store.log(Kind.FINDING, desk.name, f"{key}. {severity} at {where}: {title}", finding=key)
+        outside = " It lies outside the diff, so it goes in the summary." * (not at.in_diff)
+        return f"Finding {key} is at {where}{' in the old file' * at.removed}.{outside}"
+
+
+class JudgeFinding(TeamTool):
+    """Rule on a finding that you were asked to judge. Nobody judges their own."""
+
+    id: str
+    verdict: Literal["upheld", "refuted", "duplicate"]
+    reason: str = Field(min_length=1, max_length=5000, description="The evidence, with file and line.")
+    duplicateOf: str = Field("", description="For a duplicate: the finding that says it best.")
+
+    def gist(self) -> str:
+        return f"{self.id} {self.verdict}"
+
+    def act(self, desk: Desk) -> str:
+        team, kept = desk.team, findings(desk.team.store)
+        finding = _standing(kept, self.id)
+        author = team.members[finding.reporters[0]]
+        if (author.role == SKEPTIC) == (team.members[desk.name].role == SKEPTIC):
+            judge = "A panel member" if author.role == SKEPTIC else "The skeptic"
+            raise Refused(f"{judge} judges finding {finding.id}.", "You can mail them your evidence.")
+        if self.verdict == "duplicate":
+            original = _standing(kept, self.duplicateOf)
+            if original.id == finding.id:
+                raise Refused("A finding cannot be a duplicate of itself.")
+            _fold(kept, original.id, finding.reporters, finding.severity)
+            for each in kept:
+                if finding.id in (each.id, each.duplicate_of):
+                    kept.update(each.id, duplicate_of=original.id)
+            ruling = f"folded into {original.id}" + ", which still needs its verdict" * (not original.judge)
+        else:
+            kept.update(finding.id, status=Standing(self.verdict), judge=desk.name, reason=self.reason)
+            ruling = self.verdict
+        team.progress += 1
+        team.store.log(
+            Kind.FINDING, desk.name, f"{finding.id} is {ruling}: {self.reason}", finding=finding.id
+        )
+        return f"Finding {finding.id} is {ruling}."
+
+
+def _standing(kept: Records[Finding], key: str) -> Finding:
+    if (key := key.strip().removeprefix("#")) not in kept:
+        raise Refused(f"There is no finding {key!r}.", f"There are {len(kept)}, and their ids count from 1.")
+    if original := kept[key].duplicate_of:
+        raise Refused(f"Finding {key} has been folded into {original}.", "Use that one.")
+    return kept[key]

@@ -1,0 +1,79 @@
+"""Divide a change into parts that fit a prompt, so that each file is shown or named as left out."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from teamtree.git import diffs
+from teamtree.git.repo import Repo
+from teamtree.trees.lockfiles import is_lockfile
+
+MAX_PARTS = 40
+MAX_PARTS_OF_A_FILE = 3
+_SMALL = 20_000  # Below this, a generated file costs little to read, and the label may be a lie.
+_GENERATED_NAME = re.compile(r"\.min\.(js|css)$|\.map$|\.snap$|_pb2\.pyi?$|\.pb\.go$|[._]generated\.")
+_GENERATED_TEXT = re.compile(r"@generated|generated\b.{0,80}do not edit|do not edit.{0,80}generated", re.I)
+
+
+@dataclass(frozen=True)
+class Part:
+    text: str
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Division:
+    parts: tuple[Part, ...]
+    files: dict[str, str | None]
+    """Every changed file, with the reason if some or all of its diff is in no part."""
+    overview: str
+
+
+def divide(repo: Repo, base: str, head: str, size: int) -> Division:
+    """Parts of at most `size` characters, in path order, which keeps related files together."""
+    parts: list[Part] = []
+    files: dict[str, str | None] = {}
+    changed = diffs.file_patches(repo, base, head)
+    for change, patch in changed:
+        path = change.path
+        if reason := _unreadable(path, patch):
+            files[path] = reason
+            continue
+        pieces = list(_pieces(patch, size))
+        room = min(MAX_PARTS_OF_A_FILE, MAX_PARTS - len(parts))
+        files[path] = None
+        if parts and len(parts[-1].text) + len(patch) <= size:
+            parts[-1] = Part(parts[-1].text + patch, (*parts[-1].paths, path))
+            continue
+        parts += [Part(piece, (path,)) for piece in pieces[:room]]
+        if not room:
+            files[path] = f"the change is past the limit of {MAX_PARTS} parts; review it in smaller ranges"
+        elif len(pieces) > room:
+            files[path] = f"only the first {room * size // 1000} kB of its {len(patch) // 1000} kB diff fit"
+    lines = [f"{c.status} {c.path} +{c.added} -{c.removed}" for c, _ in changed]
+    overview = "\n".join(lines)
+    if len(overview) > size // 6:
+        overview = overview[: size // 6].rpartition("\n")[0] + f"\n... ({len(lines)} files in all)"
+    return Division(tuple(parts), files, overview)
+
+
+def _unreadable(path: str, patch: str) -> str | None:
+    if re.search(r"^Binary files .* differ$", patch.partition("\n@@")[0], re.MULTILINE):
+        return "binary"
+    if len(patch) > _SMALL and is_lockfile(path):
+        return f"a lockfile, with a diff of {len(patch) // 1000} kB"
+    if len(patch) > _SMALL and (_GENERATED_NAME.search(path) or _GENERATED_TEXT.search(patch[:1500])):
+        return f"generated, with a diff of {len(patch) // 1000} kB"
+    return None
+
+
+def _pieces(patch: str, size: int) -> Iterator[str]:
+    """One file's diff, cut between lines where it can be, and each piece under the file's heading."""
+    heading = f"{patch.partition(chr(10))[0]}\n[continued from another part]\n"
+    start, room = 0, size - len(heading)
+    while start < len(patch):
+        end = start + room
+        if end < len(patch):
+            end = patch.rfind("\n", start + room // 2, end) + 1 or end
+        yield heading * bool(start) + patch[start:end]
+        start = end

@@ -1,0 +1,124 @@
+"""Set a review or an investigation up. One that fails here has spent nothing, and leaves nothing behind."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from teamtree.engines import choice, models
+from teamtree.errors import BadInput, Refused
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+from teamtree.git.snapshot import snapshot
+from teamtree.review import panel
+from teamtree.review.findings import SKEPTIC
+from teamtree.review.parts import divide
+from teamtree.review.prompts import prompt
+from teamtree.review.subject import Subject
+from teamtree.runner import letters, preflight, runs
+from teamtree.runner.grounds import Grounds
+from teamtree.runner.project import Project
+from teamtree.runner.runs import Job, Purpose, StoredRun
+from teamtree.team import mail
+from teamtree.team.members import LEAD, Member, MemberKind
+from teamtree.team.store import storable
+from teamtree.team.team import MAX_TEAMMATES, require_name
+
+DEFAULT_PANEL = ("correctness", "security", "performance", "tests")
+_DIFF_SHARE = 0.6  # Characters of diff for each token of context, which leaves most of it for reading.
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the user gave. None leaves a value to teamtree.toml."""
+
+    name: str | None = None
+    budget: float | None = None
+    model: str | None = None
+    engine: str | None = None
+    sandboxed: bool = True
+
+
+def start_review(
+    repo: Repo,
+    subject: Subject,
+    reviewers: Sequence[str],
+    terms: Terms,
+    *,
+    run_code: bool,
+    say: Callable[[str], None],
+) -> tuple[StoredRun, Grounds]:
+    sandboxed = terms.sandboxed and run_code  # Without --run-code there is no command to confine.
+    grounds = Grounds.untrusted(repo, subject.target, sandboxed=sandboxed)
+    model, engine = terms.model or grounds.settings.model, terms.engine or grounds.settings.engine
+    project = Project.at(repo, subject.target)
+    names = dict.fromkeys([*(name for name in reviewers if name != SKEPTIC), SKEPTIC])
+    if len(names) == 1:
+        raise BadInput("The panel has nobody on it.", f"Name some: --reviewers {','.join(DEFAULT_PANEL)}")
+    members = [_reviewer(project, name, model, engine) for name in names]
+    size = int(min(models.resolve(member.model).context for member in members) * _DIFF_SHARE)
+    division = divide(repo.without_attributes(), subject.base, subject.head, size)
+    if run_code:
+        grounds.forest.verify_root()
+    if division.parts:
+        choice.require(engine)
+
+    job = Job(f"Review {subject.title}", "", subject.base, None, "", 0, model, sandboxed, subject.head)
+    run, job = _stage(repo, grounds, terms, replace(job, purpose=Purpose.REVIEW, trusted=subject.target))
+    account = f"Its author's account:\n{letters.fenced(subject.description, 6000)}\n\n" * bool(
+        subject.description
+    )
+    overview = f"It is {subject.title}.\n\n{account}Its files:\n{division.overview}"
+    with run.store.transaction():
+        run.store.set_facts(subject=subject.title, overview=overview, files=division.files, run_code=run_code)
+        for member in members:
+            panel.roster(run.store).put(member.name, member)
+        for number, part in enumerate(division.parts, 1):
+            panel.parts(run.store).put(str(number), part)
+    run.begin(replace(job, told_quiet=not division.parts, finished=not division.parts))
+    count = f"{len(division.files)} files" + f" in {len(division.parts)} parts" * (len(division.parts) > 1)
+    say(f"Reviewing {subject.title}: {subject.base[:10]}..{subject.head[:10]}, {count}.")
+    return run, grounds
+
+
+def start_investigation(repo: Repo, question: str, teammates: int, terms: Terms) -> tuple[StoredRun, Grounds]:
+    if not question.strip():
+        raise BadInput("The question is empty.", 'Ask one: `teamtree investigate "why is login slow?"`.')
+    if not 1 <= teammates <= MAX_TEAMMATES:
+        raise BadInput(f"An investigation cannot have {teammates} teammates.", f"Give 1 to {MAX_TEAMMATES}.")
+    grounds = Grounds.of(repo, sandboxed=terms.sandboxed)
+    grounds.forest.verify_root()
+    choice.require(terms.engine or grounds.settings.engine)
+    base = refs.resolve(repo, "HEAD")
+    head, model = base if repo.bare else snapshot(repo).commit, terms.model or grounds.settings.model
+    job = Job(storable(question), "", base, None, "", 0, model, terms.sandboxed, head)
+    run, job = _stage(repo, grounds, terms, replace(job, purpose=Purpose.INVESTIGATION))
+    run.store.set_facts(teammates=teammates)
+    mail.post(run.store, mail.USER, LEAD, job.goal)
+    run.begin(job)
+    return run, grounds
+
+
+def _stage(repo: Repo, grounds: Grounds, terms: Terms, job: Job) -> tuple[StoredRun, Job]:
+    preflight.require_budget(terms.budget)
+    engine = terms.engine or grounds.settings.engine
+    run = runs.create(repo, runs.choose_name(repo, terms.name, job.goal))
+    lead = Member(LEAD, MemberKind.LEAD, preflight.lead_model(grounds.settings, terms.model), engine=engine)
+    run.team.members.put(LEAD, lead)
+    return run, replace(
+        job, checkout=str(repo.root), budget=terms.budget or grounds.settings.budget, engine=engine
+    )
+
+
+def _reviewer(project: Project, name: str, model: str, engine: str) -> Member:
+    """A built-in reviewer, unless the user has a role file of that name."""
+    member = Member(name, MemberKind.REVIEWER, model, engine=engine, role=name)
+    if name in (*DEFAULT_PANEL, SKEPTIC) and not project.has_role(name):
+        return replace(member, prompt=prompt(name))
+    try:
+        require_name(name)
+        role = project.roles.get(name)
+    except Refused as refusal:
+        hint = f"{refusal.hint} Built in are: {', '.join(DEFAULT_PANEL)}."
+        hint += " A project's role files come from the target branch."
+        raise BadInput(refusal.message, hint) from None
+    brief = f"{prompt(SKEPTIC)}\n\n" if name == SKEPTIC else f"# Your brief: {name}\n\n"
+    return replace(member.playing(role), role=name, prompt=brief + role.body, model=role.model or model)

@@ -1,0 +1,84 @@
+"""What is reviewed: two pinned commits, and the commit whose settings and instructions are trusted."""
+
+import re
+from dataclasses import dataclass
+
+from teamtree.errors import BadInput
+from teamtree.git import diffs, history, refs
+from teamtree.git.repo import Repo
+from teamtree.git.snapshot import snapshot, status
+from teamtree.runner import runs
+
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
+
+
+@dataclass(frozen=True)
+class Subject:
+    title: str
+    base: str
+    """The merge base, so that what the target has gained since is no part of the change."""
+    head: str
+    target: str
+    """The tip of the target branch."""
+    description: str = ""
+    """The author's own account of the change."""
+
+
+def choose(repo: Repo, given: str | None, *, base: str | None = None, uncommitted: bool = False) -> Subject:
+    from teamtree.conflicts import pulls
+
+    if uncommitted:
+        if given:
+            raise BadInput("--uncommitted reviews this checkout.", f"Leave out {given}, or the option.")
+        return _uncommitted(repo, base)
+    if given and pulls.is_pull(given):
+        pull = pulls.fetch_pull(repo, given)
+        title = f"pull request {pull.number} of {pull.repository}"
+        return Subject(title, pull.merge_base, pull.head, pull.base_tip, f"{pull.title}\n\n{pull.body}")
+    if given and ".." in given:
+        old, new = re.split(r"\.\.\.?", given, maxsplit=1)
+        return _between(repo, given, old or "HEAD", new or "HEAD")
+    if run := _run_named(repo, given):
+        return _between(repo, run.branch, base or run.job.base, run.branch)
+    name = given or refs.current_branch(repo) or "HEAD"
+    head = refs.resolve(repo, given or "HEAD")
+    target = base or _default_branch(repo, name, head)
+    subject = _between(repo, f"{name} against {target}", target, head)
+    if not given and subject.base == head and not repo.bare and status(repo):
+        return _uncommitted(repo, None)
+    return subject
+
+
+def _between(repo: Repo, title: str, old: str, new: str) -> Subject:
+    target, head = refs.resolve(repo, old), refs.resolve(repo, new)
+    if not (forks := history.merge_bases(repo, target, head)):
+        shallow = (repo.common_dir / "shallow").exists()
+        hint = "This clone is shallow: run `git fetch --unshallow`." if shallow else "Give BASE...HEAD."
+        raise BadInput(f"{old} and {new} have no commit in common.", hint)
+    return Subject(title, forks[0], head, target, diffs.messages(repo, head, target))
+
+
+def _uncommitted(repo: Repo, base: str | None) -> Subject:
+    if repo.bare:
+        raise BadInput("A bare repository has no uncommitted work.", "Run this in one of its worktrees.")
+    shot = snapshot(repo)
+    if base:
+        return _between(repo, f"this checkout against {base}", base, shot.commit)
+    return Subject("uncommitted work", shot.head, shot.commit, shot.head)
+
+
+def _run_named(repo: Repo, given: str | None) -> runs.StoredRun | None:
+    for name in runs.names(repo) if given else ():
+        if given == f"teamtree/{name}/team" or (given == name and not refs.lookup(repo, name)):
+            return runs.find(repo, name)
+    return None
+
+
+def _default_branch(repo: Repo, name: str, head: str) -> str:
+    """The default branch, local or remote: whichever leaves least of its own work in the change."""
+    defaults = [refs.remote_default(repo), *_USUAL_DEFAULTS]
+    for default in filter(None, defaults):
+        if found := [each for each in (f"origin/{default}", default) if refs.lookup(repo, each)]:
+            others = [each for each in found if each != name] or found
+            return min(others, key=lambda each: len(diffs.commits_between(repo, each, head)))
+    raise BadInput("This repository has no default branch to compare with.", "Name one with --base.")
