@@ -1,57 +1,28 @@
 """A conflict report for a terminal: a matrix, then details. Colour only repeats what the text says."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
 
 from teamtree.conflicts.model import Report, Verdict
 from teamtree.render import conflicts_digest as digest
 from teamtree.render.conflicts_digest import MARKS, STATES, Clash, Excerpt, listed, who
-from teamtree.render.terminal import counted, one_line, plain
-from teamtree.render.widths import fitted, folds, width_of, wrapped
+from teamtree.render.screen import Screen, spaced
+from teamtree.render.terminal import counted, one_line
+from teamtree.render.widths import fitted, width_of
 
-_NARROWEST = 40
 _NAME_WIDTH = 16  # The least that the matrix leaves for a long name.
 _MOST_ROWS = 10
 _MOST_VERSIONS = 4
 _MOST_PLACES = 5
 _MOST_LINES = 8
-_MOST_FOLDS = 3
 _MOST_OUTPUT = 40
-_STYLES = dict(zip(STATES, ("1;31", "31", "1;35", "1;36", "33", "32"), strict=True))
-_STYLES |= {"title": "1", "side": "36", "faint": "2"}
-
-
-@dataclass(frozen=True)
-class _Screen:
-    width: int
-    colour: bool
-
-    def paint(self, text: str, style: str) -> str:
-        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour and style else text
-
-    def say(self, text: str, indent: int = 2, style: str = "", hang: str = "  ") -> list[str]:
-        return [self.paint(row, style) for row in wrapped(one_line(text), self.width, " " * indent, hang)]
-
-    def more(self, count: int, noun: str, indent: int = 2) -> list[str]:
-        return self.say(f"… and {counted(count, f'more {noun}')}", indent, "faint") if count > 0 else []
-
-    def quote(self, line: str, margin: str) -> Iterator[str]:
-        """A line of code or output. It is folded, since the difference may be at its end."""
-        room = self.width - len(margin) - 3
-        rows = list(islice(folds(plain(line).expandtabs(4), room), _MOST_FOLDS + 1))
-        for index, row in enumerate(rows[:_MOST_FOLDS]):
-            gutter = self.paint(f"{' ' * len(margin) if index else margin}|", "faint")
-            cut = "…" * (index == _MOST_FOLDS - 1 and len(rows) > _MOST_FOLDS)
-            yield f"{gutter} {row}{cut}".rstrip()
 
 
 def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str:
     """The report, with no final newline. Widths under 40 count as 40."""
-    screen = _Screen(max(width, _NARROWEST), colour)
+    screen = Screen.of(width, colour)
     uncommitted = [side.name for side in report.sides if side.uncommitted]
     sections = {
-        "Conflicts": _spaced([list(_clash(screen, clash)) for clash in digest.clashes(report)]),
+        "Conflicts": spaced([list(_clash(screen, clash)) for clash in digest.clashes(report)]),
         "Inherited conflicts": [
             row
             for via, couples in digest.inherited(report).items()
@@ -85,19 +56,15 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
         # The outcome comes last, where a long report leaves it on the screen.
         screen.say(digest.headline(report, str), 0, "title", hang=""),
     ]
-    return "\n".join(_spaced(blocks))
+    return "\n".join(spaced(blocks))
 
 
-def _spaced(blocks: Sequence[Sequence[str]]) -> list[str]:
-    return [row for block in blocks if block for row in ("", *block)][1:]
-
-
-def _brief(screen: _Screen, items: Sequence[str], noun: str) -> list[str]:
+def _brief(screen: Screen, items: Sequence[str], noun: str) -> list[str]:
     rows = [row for item in items[:_MOST_ROWS] for row in screen.say(item)]
     return rows + screen.more(len(items) - _MOST_ROWS, noun)
 
 
-def _matrix(screen: _Screen, report: Report) -> list[str]:
+def _matrix(screen: Screen, report: Report) -> list[str]:
     names = digest.matrix_names(report, screen.width - _NAME_WIDTH - 5)
     if not names:
         troubles = [f"{name}: {tally}" for name, tally in digest.troubles(report).items()]
@@ -124,7 +91,7 @@ def _matrix(screen: _Screen, report: Report) -> list[str]:
     return [*rows, "", *screen.say(legend, 0, "faint"), *(note if hidden else [])]
 
 
-def _clash(screen: _Screen, clash: Clash) -> Iterator[str]:
+def _clash(screen: Screen, clash: Clash) -> Iterator[str]:
     count = f", {len(clash.couples)} pairs" * (len(clash.couples) > 1)
     yield from screen.say(
         f"{clash.path} ({clash.kind}{count}{digest.done_by(clash.deeds, str)})", style="conflict"
@@ -142,13 +109,13 @@ def _clash(screen: _Screen, clash: Clash) -> Iterator[str]:
     yield from screen.more(len(clash.places) - _MOST_PLACES, "place", 4)
 
 
-def _excerpt(screen: _Screen, excerpt: Excerpt, digits: int) -> Iterator[str]:
+def _excerpt(screen: Screen, excerpt: Excerpt, digits: int) -> Iterator[str]:
     for number, line in enumerate(excerpt.lines[:_MOST_LINES], excerpt.span[0]):
         yield from screen.quote(line, f"{number:>{digits + 6}} ")
     yield from screen.more(len(excerpt.lines) - _MOST_LINES, "line", 6)
 
 
-def _reasons(screen: _Screen, report: Report, verdict: Verdict) -> list[str]:
+def _reasons(screen: Screen, report: Report, verdict: Verdict) -> list[str]:
     rows = []
     for reason, couples in digest.reasons(report, verdict).items():
         first, _, output = reason.strip().partition("\n")
@@ -157,14 +124,14 @@ def _reasons(screen: _Screen, report: Report, verdict: Verdict) -> list[str]:
     return rows
 
 
-def _output(screen: _Screen, output: str) -> list[str]:
+def _output(screen: Screen, output: str) -> list[str]:
     """Test runners put the verdict last, so the end is kept."""
     lines = output.rstrip().split("\n") if output.strip() else []
     rows = [row for line in lines[-_MOST_OUTPUT:] for row in screen.quote(line.removesuffix("\r"), "    ")]
     return screen.more(len(lines) - _MOST_OUTPUT, "line", 4) + rows
 
 
-def _order(screen: _Screen, report: Report) -> list[str]:
+def _order(screen: Screen, report: Report) -> list[str]:
     rows = screen.say(", ".join(report.order), hang="") if report.order else []
     if left_out := digest.left_out(report):
         rows += screen.say(f"Left out: {listed(left_out, str, 20)}")

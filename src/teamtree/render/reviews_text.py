@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from teamtree.render import reviews_digest as digest
-from teamtree.render.conflicts_text import _NARROWEST, _Screen, _spaced
 from teamtree.render.prose import BULLET, blocks
+from teamtree.render.screen import Screen, spaced
 from teamtree.render.terminal import counted, one_line
 from teamtree.render.widths import folds
 from teamtree.review.model import Finding, Hypothesis, Investigation, Review, Severity, Standing
@@ -22,9 +22,9 @@ _FATES = {Standing.UPHELD: "Survived", Standing.UNJUDGED: "Undecided", Standing.
 
 def review_text(review: Review, *, width: int = 80, colour: bool = False) -> str:
     """The review, with no final newline. Widths under 40 count as 40."""
-    screen = _Screen(max(width, _NARROWEST), colour)
+    screen = Screen.of(width, colour)
     sections = {
-        title: _spaced([_finding(screen, finding) for finding in digest.findings(review, status)])
+        title: spaced([_finding(screen, finding) for finding in digest.findings(review, status)])
         for status, title in digest.TITLES.items()
     }
     sections["Not read in full"] = [
@@ -39,19 +39,19 @@ def review_text(review: Review, *, width: int = 80, colour: bool = False) -> str
 
 def investigation_text(investigation: Investigation, *, width: int = 80, colour: bool = False) -> str:
     """What survived, what fell, and on what evidence."""
-    screen = _Screen(max(width, _NARROWEST), colour)
+    screen = Screen.of(width, colour)
     fates = {
         fate: [_hypothesis(screen, each) for each in investigation.hypotheses if each.status is status]
         for status, fate in _FATES.items()
     }
     tally = ", ".join(f"{len(found)} {fate.lower()}" for fate, found in fates.items() if found)
     outcome = f"Hypotheses: {tally}." if tally else "No hypothesis was put forward."
-    sections = {fate: _spaced(found) for fate, found in fates.items()}
+    sections = {fate: spaced(found) for fate, found in fates.items()}
     return _page(screen, investigation, f"Investigation: {investigation.question}", sections, outcome)
 
 
 def _page(
-    screen: _Screen,
+    screen: Screen,
     result: Review | Investigation,
     title: str,
     sections: Mapping[str, list[str]],
@@ -75,10 +75,10 @@ def _page(
         + screen.say(outcome, 0, "title", hang="")
         + alarm,
     ]
-    return "\n".join(_spaced(parts))
+    return "\n".join(spaced(parts))
 
 
-def _finding(screen: _Screen, finding: Finding) -> list[str]:
+def _finding(screen: Screen, finding: Finding) -> list[str]:
     style = _STYLES[finding.severity] if finding.status is Standing.UPHELD else ""
     label = finding.severity if finding.status is Standing.UPHELD else f"{finding.status}, {finding.severity}"
     # The place is never folded, so that a terminal can open it.
@@ -96,12 +96,12 @@ def _finding(screen: _Screen, finding: Finding) -> list[str]:
     return rows + screen.say(digest.credit(finding), 4, "faint") + _prose(screen, finding.reason, 6)
 
 
-def _hypothesis(screen: _Screen, hypothesis: Hypothesis) -> list[str]:
+def _hypothesis(screen: Screen, hypothesis: Hypothesis) -> list[str]:
     claim = screen.say(f"{hypothesis.owner}: {hypothesis.claim}", 2, "side")
     return claim + _prose(screen, hypothesis.evidence.strip() or "No evidence was given.", 4)
 
 
-def _prose(screen: _Screen, text: str, indent: int) -> list[str]:
+def _prose(screen: Screen, text: str, indent: int) -> list[str]:
     """A model's text. All of it is indented, so that none can pass for a heading or the outcome."""
 
     def rows(line: str, is_code: bool) -> list[str]:
@@ -110,6 +110,4 @@ def _prose(screen: _Screen, text: str, indent: int) -> list[str]:
         folded = folds(line.expandtabs(4), screen.width - indent - 2)
         return [f"{' ' * indent}{screen.paint('|', 'faint')} {row}".rstrip() for row in folded]
 
-    return _spaced(
-        [[row for line in lines for row in rows(line, is_code)] for is_code, lines in blocks(text)]
-    )
+    return spaced([[row for line in lines for row in rows(line, is_code)] for is_code, lines in blocks(text)])
