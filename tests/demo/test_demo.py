@@ -14,10 +14,12 @@ CHECKOUT = Path(__file__).parents[2]
 INSTALLING = dict(os.environ)  # Before each test's is emptied: uv needs its index and its cache.
 
 
-def demo(command, folder, **env):
+def demo(command, folder, *args, **env):
     """Run the demo in `folder`, which is also where temporary files go."""
     env = os.environ | {"TMPDIR": str(folder)} | env
-    done = subprocess.run([*command, "demo", "--json"], cwd=folder, env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "demo", "--json", *args], cwd=folder, env=env, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout), done.stderr
 
@@ -59,6 +61,23 @@ def test_the_demo_tells_its_whole_story_and_uses_nothing_of_the_users(tmp_path, 
     assert sample.git("status", "--porcelain") == ""
 
 
+def test_the_review_demo_upholds_a_real_bug_and_refutes_a_false_alarm(tmp_path):
+    result, said = demo([sys.executable, "-m", "teamtree"], tmp_path, "--review")
+
+    rows = [(each["line"], each["status"], each["reporters"]) for each in result["findings"]]
+    assert rows == [(14, "upheld", ["correctness", "tests"]), (13, "refuted", ["security"])]
+    assert result["outcome"] == "finished" and result["summary"].startswith("Not ready")
+    assert "scripted" in said and "not real" in said
+    assert said.index("which caller") < said.index("missed its guard") < said.index("3 is refuted")
+
+    [folder] = tmp_path.iterdir()
+    events = teamtree(Project(folder), "log", "--json").json["events"]
+    assert not [event for event in events if event["kind"] == "refusal"]
+    both_claims = "from shop.bill import split; print(*split(1000, 3)); split(1000, 0)"
+    tried = subprocess.run([sys.executable, "-c", both_claims], cwd=folder, capture_output=True, text=True)
+    assert tried.stdout.count("3.33") == 3 and "ValueError" in tried.stderr
+
+
 def test_a_folder_that_exists_is_refused_and_left_alone(project):
     before, environment = project.fingerprint(), dict(os.environ)
 
@@ -85,5 +104,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     uv("pip", "install", "--python", "venv", *tmp_path.glob("dist/*.whl"))
 
     result, _ = demo([tmp_path / "venv/bin/teamtree"], tmp_path)
+    review, _ = demo([tmp_path / "venv/bin/teamtree"], tmp_path, "--review")
 
     assert (result["outcome"], result["check"]) == ("finished", "passed")
+    assert [each["status"] for each in review["findings"]] == ["upheld", "refuted"]

@@ -63,20 +63,28 @@ def _play(stored: "StoredRun", grounds: "Grounds", as_json: bool, budget: float 
 
 
 def demo(
+    review: Annotated[bool, typer.Option("--review", help="Watch a panel review a change.")] = False,
     folder: Annotated[Path | None, typer.Option("--dir", help="A new folder for the sample project.")] = None,
     no_sandbox: NoSandbox = False,
     as_json: Json = False,
 ) -> None:
     """Watch a team work on a sample project. The model is scripted, so it needs no key."""
-    import shlex
-
-    from teamtree.demo import CLOSING, OPENING, staged
+    from teamtree.demo import GOAL, REVIEW, RUN, staged
+    from teamtree.review import starting, subject
     from teamtree.runner import preflight
 
-    say(OPENING)
-    with staged(folder, sandboxed=not no_sandbox) as (repo, options):
-        code = _play(*preflight.start(repo, options, say), as_json)
-    say(CLOSING.format(folder=shlex.quote(str(repo.root))))
+    story = REVIEW if review else RUN
+    say(story.opening)
+    with staged(story, folder) as repo:
+        if review:
+            change, terms = subject.choose(repo, None), starting.Terms("demo")
+            begun = starting.start_review(
+                repo, change, starting.DEFAULT_PANEL, terms, run_code=False, say=say
+            )
+        else:
+            begun = preflight.start(repo, preflight.Options(GOAL, name="demo", sandboxed=not no_sandbox), say)
+        code = _play(*begun, as_json)
+    say(story.closing(repo))
     raise typer.Exit(code)
 
 

@@ -1,30 +1,59 @@
 """Set the stage for `teamtree demo`: a sample project, a scripted model, and none of the user's settings."""
 
 import os
+import shlex
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from teamtree.demo import project
 from teamtree.git.repo import Repo
-from teamtree.runner.preflight import Options
 from teamtree.scripted import ScriptedServer, load_script
 
 GOAL = "Add discounts and shipping to the shop"
 
-OPENING = f"""\
+_OPENING = """\
 This is a demo. The model's replies are scripted, so no key is used and the
-cost shown is not real. Git, the worktrees and the tests are real.
+cost shown is not real. """
 
-Goal: {GOAL}"""
-
-CLOSING = """
+_CLOSING = """
 The replies were scripted, and nothing was spent. The project is yours to try:
   cd {folder}
-  teamtree status; teamtree log; teamtree land
+  {commands}
 If teamtree is not on your PATH, first run `uv tool install .` in its clone."""
+
+
+@dataclass(frozen=True)
+class Story:
+    script: str
+    opening: str
+    commands: str
+    """What to try afterwards."""
+    with_change: bool = False
+
+    def closing(self, repo: Repo) -> str:
+        return _CLOSING.format(folder=shlex.quote(str(repo.root)), commands=self.commands)
+
+
+RUN = Story(
+    "script.toml",
+    f"{_OPENING}Git, the worktrees and the tests are real.\n\nGoal: {GOAL}",
+    "teamtree status; teamtree log; teamtree land",
+)
+
+REVIEW = Story(
+    "review.toml",
+    f"""{_OPENING}The change, its bug and the tools are real.
+
+Four reviewers read a branch, and a skeptic tries to refute what they find.
+correctness will say line 9 for code on line 14; its quote puts that right.
+""",
+    "git show; teamtree log",
+    with_change=True,
+)
 
 # What programs need in order to start and to draw. Keys, endpoints, proxies and GIT_* are left behind.
 _KEPT = {"LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "GIT_EXEC_PATH", "TEAMTREE_SANDBOX"}
@@ -32,15 +61,15 @@ _KEPT |= {"TERM", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES"}
 
 
 @contextmanager
-def staged(folder: Path | None, *, sandboxed: bool = True) -> Iterator[tuple[Repo, Options]]:
-    """The sample repository and the run to start in it. Afterwards only the repository is left."""
+def staged(story: Story, folder: Path | None) -> Iterator[Repo]:
+    """The sample repository, with the story's model listening. Afterwards only the repository is left."""
     with (
         tempfile.TemporaryDirectory(prefix="teamtree-home-") as home,
-        ScriptedServer(load_script(project.FILES / "script.toml")) as server,
+        ScriptedServer(load_script(project.FILES / story.script)) as server,
         _environment(_private(Path(home)) | server.env),
-        project.created(folder) as repo,
+        project.created(folder, with_change=story.with_change) as repo,
     ):
-        yield repo, Options(GOAL, name="demo", sandboxed=sandboxed)
+        yield repo
 
 
 def _private(home: Path) -> dict[str, str]:

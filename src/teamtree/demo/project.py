@@ -18,12 +18,15 @@ _CONFIG = {"user.name": "teamtree demo", "user.email": "demo@example.invalid", "
 
 
 @contextmanager
-def created(folder: Path | None) -> Iterator[Repo]:
+def created(folder: Path | None, *, with_change: bool = False) -> Iterator[Repo]:
     """The sample, in `folder` or a temporary one. It is removed again only if no run began in it."""
     root = _new_folder(folder)
     repo = Repo(root, root / ".git", root / ".git")
     try:
         _fill(repo)
+        if with_change:
+            repo.run("switch", "--create", "split-bill")
+            _commit(repo, FILES / "change", "Split a bill between guests")
         yield Repo.discover(root)
     finally:
         if not runs.names(repo):
@@ -41,15 +44,18 @@ def _new_folder(folder: Path | None) -> Path:
 
 
 def _fill(repo: Repo) -> None:
-    sample = FILES / "shop"
+    repo.run("init", "--template=", "--initial-branch=main")
+    for key, value in _CONFIG.items():
+        repo.run("config", key, value)
+    _commit(repo, FILES / "shop", "Print receipts")
+
+
+def _commit(repo: Repo, sample: Path, message: str) -> None:
     # Contents only: an installation may be read-only, and may hold bytecode.
     for source in sample.rglob("*"):
         if source.is_file() and source.suffix != ".pyc":
             target = repo.root / source.relative_to(sample)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
-    repo.run("init", "--template=", "--initial-branch=main")
-    for key, value in _CONFIG.items():
-        repo.run("config", key, value)
     repo.run("add", "--all")
-    repo.run("commit", "--message=Print receipts")
+    repo.run("commit", f"--message={message}")
