@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from teamtree.cli.output import Exit, Json, NoSandbox, say
+from teamtree.cli.output import Exit, Json, NoSandbox, say, wants_colour
 from teamtree.errors import BadInput
 
 if TYPE_CHECKING:
@@ -94,8 +94,7 @@ def _rendered(report: "Report", form: str, nothing: "Callable[[Report], str]") -
         return nothing(report)
     from teamtree.render.conflicts_text import report_text
 
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return report_text(report, width=shutil.get_terminal_size().columns, colour=colour).rstrip("\n")
+    return report_text(report, width=shutil.get_terminal_size().columns, colour=wants_colour()).rstrip("\n")
 
 
 def _json_rows(data: dict[str, Any]) -> str:

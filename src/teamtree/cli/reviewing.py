@@ -81,6 +81,7 @@ def finish_review(stored: "StoredRun", form: Format, code: Exit) -> Exit:
         try:
             posted = vars(post_review(stored.repo, pull, result))
             say(" ".join(filter(None, [posted["note"], posted["url"]])))
+            code = code if posted["posted"] or posted["url"] else Exit.INCOMPLETE
         except TeamtreeError as error:  # The review is paid for, so it is still shown.
             say(f"The review was not posted. {error} To try again: teamtree resume {stored.name}")
             code = Exit.INCOMPLETE
