@@ -19,7 +19,7 @@ def event_cells(event: Event, *, full: bool = False) -> tuple[str, str]:
     label = f"to {event.data.get('to')}" if event.kind is Kind.MAIL else _LABELS.get(event.kind)
     text = f"{label}: {event.text}" if label else event.text
     text = plain(text.strip()).replace("\n", "\n    ") if full else one_line(text, 160)
-    return f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {event.member or '-':<10} ", text
+    return f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {event.member or '-':<11} ", text
 
 
 def event_line(event: Event, *, full: bool = False) -> str:
