@@ -42,3 +42,16 @@ def test_a_quote_decides_the_line_in_renamed_deleted_crlf_and_odd_files(place):
     for path, quote in (("new.py", "thrice()"), ("new.py", " \n"), ("nowhere.py", "a")):
         with pytest.raises(Refused):
             place(path, quote)
+
+
+def test_a_whole_line_in_the_diff_comes_before_a_piece_of_another_line(project):
+    base = project.commit({"a.py": f"run()\n{FILLER}x = a + b\nsave(x)\n"})
+    head = project.commit({"a.py": f"run()\n{FILLER}x = a + b\nsave(x) or run()\nb\n"})
+
+    def find(quote, line):
+        at = anchor(project.repo, base, head, "a.py", line, quote)
+        return at.line, at.removed
+
+    assert find("save(x)", 23) == find("save(x)", 3) == (23, True)
+    assert find("+b", 22) == find("+ b", 22) == (24, False)
+    assert find("run()", 9) == (23, False)

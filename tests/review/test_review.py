@@ -224,3 +224,14 @@ def test_bad_input_is_refused_before_any_spend(change, args, words):
 
     assert (ran.code, ran.server.requests) == (2, []) and words in ran.err
     assert "no runs yet" in teamtree(change, "status").err
+
+
+def test_a_judge_corrects_an_overstated_severity_and_a_duplicate_does_not_undo_it(change):
+    scripts = {
+        "correctness": [reply(finding(severity="critical"), finding(title="Crash", severity="critical"))],
+        "skeptic": [reply(judge(1, severity="low"), judge(2, "duplicate", duplicateOf="1"))],
+    }
+
+    ran = review(change, scripts, "--fail-on", "medium")
+
+    assert (ran.code, [each["severity"] for each in ran.json["findings"]]) == (0, ["low"])

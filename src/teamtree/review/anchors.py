@@ -1,7 +1,7 @@
 """Find a finding's quote in the pinned files, and say whether a comment can go there."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -48,13 +48,16 @@ def anchor(repo: Repo, base: str, head: str, path: str, line: int, quote: str) -
             first, last = max(first, span.start), min(last, span.stop - 1)
         return Anchor(path, first, last, "\n".join(lines[first - 1 : last]), removed, span is not None)
 
-    for wanted, wanted_before in _readings(quote):
-        found = [place(new, *at, False) for at in _find(new, wanted)] if new else []
-        if old:
-            before = (at for at in _find(old, wanted_before) if gone.intersection(range(at[0], at[1] + 1)))
-            found += [place(old, *at, True) for at in before]
-        if found:
-            return min(found, key=_preference(line))
+    found = []
+    for reading, wordings in enumerate(_readings(quote)):
+        for lines, wanted, removed in zip((new or [], old or []), wordings, (False, True), strict=True):
+            for first, last in _find(lines, wanted):
+                if not removed or gone.intersection(range(first, last + 1)):
+                    at = place(lines, first, last, removed)
+                    whole = " ".join(lines[first - 1 : last]).split() == wanted.split()
+                    found.append((_rank(at, line, whole, reading), at))
+    if found:
+        return min(found, key=lambda each: each[0])[1]
     near = get_close_matches(
         quote.strip().partition("\n")[0], [each.strip() for each in new or old or []][:20_000], 1
     )
@@ -62,9 +65,12 @@ def anchor(repo: Repo, base: str, head: str, path: str, line: int, quote: str) -
     raise Refused(f"That quote is not in {path}, so nothing was reported.", f"Copy it exactly. {hint}")
 
 
-def _preference(line: int) -> Callable[[Anchor], tuple[bool, bool, bool, int]]:
-    """The very line that was named; else one in the diff, in the head, and nearest."""
-    return lambda at: (not at.line <= line <= at.end_line, not at.in_diff, at.removed, abs(at.line - line))
+def _rank(at: Anchor, line: int, whole: bool, reading: int) -> tuple[int, ...]:
+    """Lowest is best. Whole lines come before pieces of lines, since an edit often keeps a line inside the
+    new one. Then the plainest reading, the very line named, the diff, the head, and the nearest."""
+    named = at.line <= line <= at.end_line
+    likely = whole and (named or at.in_diff)
+    return not likely, reading, not named, not at.in_diff, at.removed, abs(at.line - line)
 
 
 def _lines(data: bytes | None) -> list[str] | None:

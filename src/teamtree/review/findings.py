@@ -26,9 +26,9 @@ def describe(finding: Finding) -> str:
 
 
 def _fold(kept: Records[Finding], key: str, reporters: tuple[str, ...], severity: Severity) -> None:
-    """Several reporters of one finding, at the highest severity that any of them gave."""
+    """Several reporters of one finding, at the highest severity that any gave, until a judge has ruled."""
     finding = kept[key]
-    worst = max(finding.severity, severity, key=lambda each: each.rank)
+    worst = finding.severity if finding.judge else max(finding.severity, severity, key=lambda each: each.rank)
     kept.update(key, reporters=tuple(dict.fromkeys(finding.reporters + reporters)), severity=worst)
 
 
@@ -80,6 +80,9 @@ class JudgeFinding(TeamTool):
     verdict: Literal["upheld", "refuted", "duplicate"]
     reason: str = Field(min_length=1, max_length=5000, description="The evidence, with file and line.")
     duplicateOf: str = Field("", description="For a duplicate: the finding that says it best.")
+    severity: Literal["low", "medium", "high", "critical"] | None = Field(
+        None, description="For an upheld finding, if its reporter's is wrong."
+    )
 
     def gist(self) -> str:
         return f"{self.id} {self.verdict}"
@@ -103,6 +106,9 @@ class JudgeFinding(TeamTool):
         else:
             kept.update(finding.id, status=Standing(self.verdict), judge=desk.name, reason=self.reason)
             ruling = self.verdict
+            if self.verdict == "upheld" and self.severity:
+                kept.update(finding.id, severity=Severity(self.severity))
+                ruling += f" as {self.severity}"
         team.progress += 1
         team.store.log(
             Kind.FINDING, desk.name, f"{finding.id} is {ruling}: {self.reason}", finding=finding.id

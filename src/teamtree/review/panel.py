@@ -139,7 +139,7 @@ class Panel(Playbook):
         from_panel = [each for each in fresh if each.reporters[0] in {duty.member for duty in panel}]
         if skeptic is None:
             opening = "Judge each of these." if from_panel else "The panel has reported nothing."
-            letter = f"{opening} Then look for what it missed."
+            letter = f"{opening} Then look for what the panel missed."
             return self._ask([self._seat(roster(store)[SKEPTIC], part)], letter, from_panel)
         if from_panel and self._ask([skeptic], "Judge these later findings too.", from_panel):
             return True
