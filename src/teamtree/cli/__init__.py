@@ -26,6 +26,7 @@ for command in (
     running.status,
     running.log,
     running.send,
+    running.approve,
     running.stop,
     merging.merge,
     repository.land,

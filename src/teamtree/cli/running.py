@@ -96,6 +96,10 @@ def run(
     budget: Budget = None,
     model: Model = None,
     engine: Engine = None,
+    team: Annotated[Path | None, typer.Option(metavar="FILE", help="A known team and its tasks.")] = None,
+    approve_plans: Annotated[
+        bool, typer.Option("--approve-plans", help="Answer plans yourself, the lead's included.")
+    ] = False,
     red_base: Annotated[bool, typer.Option("--red-base", help="Start even though the check fails.")] = False,
     no_sandbox: NoSandbox = False,
     as_json: Json = False,
@@ -104,7 +108,9 @@ def run(
     from teamtree.git.repo import Repo
     from teamtree.runner import preflight
 
-    options = preflight.Options(goal, name, base, check, budget, model, engine, red_base, not no_sandbox)
+    options = preflight.Options(
+        goal, name, base, check, budget, model, engine, red_base, not no_sandbox, team, approve_plans
+    )
     raise typer.Exit(_play(*preflight.start(Repo.discover(), options, say), as_json))
 
 
@@ -175,3 +181,22 @@ def stop(name: RunName = None, member: Member = None, as_json: Json = False) -> 
     else:
         text = f"Run {stored.name} is not running."
     show(as_json, {"run": stored.name, "member": member, "was_running": was_running}, text)
+
+
+def approve(
+    member: Annotated[
+        str | None, typer.Argument(metavar="[MEMBER]", help="Whose plan, if several wait.")
+    ] = None,
+    reject: Annotated[bool, typer.Option("--reject", help="Have it revised.")] = False,
+    feedback: Annotated[str, typer.Option(metavar="TEXT", help="Goes with either answer.")] = "",
+    name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a plan that waits for approval."""
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    whose = control.answer_plan(stored, member, not reject, feedback)
+    later = "" if stored.live else f"\nNext: teamtree resume {stored.name}"
+    text = f"{'Rejected' if reject else 'Approved'} the plan of {whose}.{later}"
+    show(as_json, {"run": stored.name, "member": whose, "approved": not reject}, text)

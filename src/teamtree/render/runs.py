@@ -1,16 +1,17 @@
 """A run as text: its events, its state and its final report."""
 
+import textwrap
 import time
 
 from teamtree.render.terminal import columns, counted, one_line, plain
 from teamtree.runner.report import MetPair, Outcome, RunReport
-from teamtree.team.members import Member
+from teamtree.team.members import Member, Plan
 from teamtree.team.store import Event, Kind
 from teamtree.team.tasks import Status, Task
 
 _MOST_FILES = 20
 # The text of the other kinds says what it is.
-_LABELS = {kind: kind.value for kind in (Kind.SAID, Kind.RETRY, Kind.WARNING, Kind.FINDING)}
+_LABELS = {kind: kind.value for kind in (Kind.SAID, Kind.RETRY, Kind.WARNING, Kind.FINDING, Kind.PLAN)}
 _LABELS[Kind.REFUSAL] = "refused"
 
 
@@ -54,6 +55,11 @@ def run_text(report: RunReport) -> str:
         "Members": columns([_member_row(report, member, running) for member in report.members]),
         "Shared files": columns([(path,) for path in report.shared]) if running else [],
         "Tasks": columns([_task_row(report, task) for task in report.tasks]),
+        **{
+            f"The plan of {m.name}": [textwrap.indent(plain(m.plan), "  ")]
+            for m in report.members
+            if m.plan_state is Plan.SUBMITTED
+        },
         "Conflicts": [f"  {one_line(_conflict(met))}" for met in report.conflicts],
         "Settled with no model": columns(
             [(e["path"], f"by {e['by']}, in task {e['task']}") for e in report.resolved]
@@ -88,6 +94,9 @@ def _conflict(met: MetPair) -> str:
 
 def _next_step(report: RunReport) -> str:
     name = report.name
+    waiting = [member.name for member in report.members if member.plan_state is Plan.SUBMITTED]
+    if waiting and report.job.user_approves:
+        return f"Next: teamtree approve {waiting[0]} --run {name}   (or add --reject --feedback TEXT)"
     if report.outcome is Outcome.RUNNING:
         return f"Next: teamtree log {name} --follow"
     if report.outcome is Outcome.INCOMPLETE:

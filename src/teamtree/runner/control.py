@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from teamtree.errors import BadInput, TeamtreeError
+from teamtree.runner import requests
+from teamtree.runner.requests import Action
 from teamtree.runner.runs import StoredRun
-from teamtree.team import mail
+from teamtree.team import mail, plans
 from teamtree.team.members import LEAD, State
 from teamtree.team.store import Event
 
@@ -32,14 +35,43 @@ def stop(run: StoredRun, member: str | None = None) -> bool:
         raise BadInput(
             "A run cannot go on without its lead.", f"Stop it all with `teamtree stop {run.name}`."
         )
-    if not run.live:
-        if name and run.team.members[name].state is not State.STOPPED:
-            with run.held():
-                run.team.retire(name, "the user stopped it")
-        return False
-    run.store.db.execute("INSERT INTO requests VALUES (NULL, 'stop', ?)", (name,))
-    _wait(run, lambda: not run.live or bool(name and run.team.members[name].state is State.STOPPED))
-    return True
+    if name:
+        return _request(run, Action.STOP, name)
+    if was_live := run.live:
+        requests.ask(run.store, Action.STOP, None)
+        _wait(run, lambda: not run.live)
+    return was_live
+
+
+def interrupt(run: StoredRun, member: str) -> None:
+    """Cut the member's turn short. It then waits for mail."""
+    _request(run, Action.INTERRUPT, run.team.present(member).name)
+
+
+def answer_plan(run: StoredRun, member: str | None, approve: bool, feedback: str = "") -> str:
+    """Answer this member's plan, or the only one that waits. Returns whose it was."""
+    run.refresh()
+    names = [each.name for each in plans.waiting(run.team)]
+    name = run.team.member(member).name if member else names[0] if len(names) == 1 else None
+    if name is None or name not in names:
+        hint = f"Name one of: {', '.join(names)}." if names else f"See `teamtree status {run.name}`."
+        raise BadInput(
+            "Several plans are waiting." if names and not name else "There is no such plan waiting.", hint
+        )
+    _request(run, Action.ANSWER_PLAN, name, approve=approve, feedback=feedback)
+    return name
+
+
+def _request(run: StoredRun, action: Action, name: str, **data: Any) -> bool:
+    """Have the runner apply a request, or apply it here if there is none. Returns whether there was one."""
+    number = requests.ask(run.store, action, name, **data)
+    _wait(run, lambda: not requests.is_waiting(run.store, number) or not run.live)
+    if not requests.is_waiting(run.store, number):
+        return True
+    with run.held(), run.store.transaction():
+        requests.remove(run.store, number)
+        requests.apply(run.team, action, name, data)
+    return False
 
 
 def _wait(run: StoredRun, done: Callable[[], bool]) -> None:

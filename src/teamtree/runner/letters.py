@@ -1,17 +1,19 @@
 """What the runner writes to members."""
 
 import posixpath
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
 from teamtree.conflicts.model import FileClash, Pair
 from teamtree.merge.model import CheckState
 from teamtree.runner.runs import StoredRun
-from teamtree.team.members import Member, State
+from teamtree.team.members import Member, Plan, State
 from teamtree.team.tasks import Status, Task
 from teamtree.tools.teamwork import roster, task_line
 
 _LAYOUT_LINES = 200
+_PLAN_FIRST = "You need an approved plan before you change anything. Read the code, then call SubmitPlan."
 
 
 def listed(items: Sequence[str], most: int = 20) -> str:
@@ -72,7 +74,8 @@ def teammate_briefing(run: StoredRun, member: Member) -> str:
             f"You are {member.name}, a {member.kind}.{where}\n{check_line(run)}",
             roster(run.team, member.name),
             f"The user's goal for the whole team, for context:\n{_cut(run.job.goal, 4000)}",
-            f"Your brief from the lead:\n{member.prompt}",
+            *[f"Your brief from the lead:\n{member.prompt}"] * bool(member.prompt),
+            *[_PLAN_FIRST] * member.plan_state.outstanding,
         ]
     )
 
@@ -114,6 +117,15 @@ def clash_lines(files: Sequence[FileClash], whose: str = "your") -> str:
             f"- {file.path} ({file.kind})" + (f", {whose} lines {listed(spans, 8)}" if spans else "")
         )
     return "\n".join(lines + [f"- and {len(files) - 20} more files"] * (len(files) > 20))
+
+
+def division(run: StoredRun) -> str:
+    """The lead's plan, for the user to approve."""
+    tasks = [task for task in run.team.tasks if not task.closed]
+    lines = (
+        f"{task_line(run.team, task)}\n{textwrap.indent(task.description, '   ')}".rstrip() for task in tasks
+    )
+    return "\n".join([roster(run.team, "user"), "Tasks:", *lines])
 
 
 def conflict_warning(pair: Pair, theirs: Task | None) -> str:
@@ -160,6 +172,10 @@ def _stuck(run: StoredRun, task: Task) -> str:
         return "Reopen it, hand it on or delete it."
     if owner and owner.state in (State.FAILED, State.HELD):
         return f"{owner.name} is {owner.state}: {owner.detail}"
+    if owner and owner.plan_state is Plan.SUBMITTED:
+        return f"{owner.name} waits for your AnswerPlan."
+    if owner and owner.interrupted:
+        return f"The user interrupted {owner.name}. Mail it to go on."
     if owner and task.status is Status.IN_PROGRESS:
         asked = f" It has asked for {', '.join(owner.requested)}." if owner.requested else ""
         return f"{owner.name} stopped without completing it, even after a reminder.{asked}"

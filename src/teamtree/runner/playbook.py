@@ -6,16 +6,27 @@ This class is a team that builds something. Reviews and merges derive theirs fro
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from teamtree.engines import choice
 from teamtree.merge.model import CheckState
 from teamtree.runner import instructions, letters
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.project import Project
-from teamtree.runner.runs import StoredRun
+from teamtree.runner.runs import Job, StoredRun
 from teamtree.team import mail
 from teamtree.team.members import LEAD, Member
 from teamtree.tools.desk import Tool
 from teamtree.tools.teamwork import task_line
 from teamtree.tools.toolbox import TOOLS
+
+
+def enlist(member: Member, job: Job, grounds: Grounds, project: Project) -> Member:
+    """A teammate with its role and the run's defaults filled in."""
+    if member.is_writer:
+        grounds.forest.verify_root()
+    if member.engine and member.engine != job.engine:
+        choice.require(member.engine)
+    member = member.playing(project.roles.get(member.role)) if member.role else member
+    return replace(member, model=member.model or job.model, engine=member.engine or job.engine)
 
 
 class Playbook:
@@ -50,12 +61,13 @@ class Playbook:
 
     def enlist(self, member: Member) -> Member:
         """Check and complete a teammate that the lead is about to spawn."""
-        if member.is_writer:
-            self.grounds.forest.verify_root()
-        return replace(member, model=member.model or self.run.job.model)
+        return enlist(member, self.run.job, self.grounds, self.project)
 
     def layout(self) -> str:
-        return letters.layout(self.project.tracked)
+        """The repository and its roles, for the lead."""
+        roles = [f"- {role.name}: {' '.join(role.description.split())[:200]}" for role in self.project.roles]
+        listing = ["Roles that Spawn can give:", *roles[:100], ""] if roles else []
+        return "\n".join([*listing, letters.layout(self.project.tracked)])
 
     def briefing(self, member: Member) -> str:
         """The first thing it reads."""

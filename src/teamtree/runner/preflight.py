@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from teamtree.config.settings import Settings
@@ -13,12 +14,16 @@ from teamtree.git import refs
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 from teamtree.merge.model import CheckState
-from teamtree.runner import letters, runs
+from teamtree.runner import letters, lineup, runs
 from teamtree.runner.grounds import Grounds
+from teamtree.runner.lineup import Lineup
+from teamtree.runner.playbook import enlist
+from teamtree.runner.project import Project
 from teamtree.runner.runs import Job, Purpose, StoredRun
-from teamtree.team import mail, patterns
-from teamtree.team.members import LEAD, Member, MemberKind
-from teamtree.team.store import storable
+from teamtree.team import mail
+from teamtree.team.members import LEAD, Member, MemberKind, Plan
+from teamtree.team.store import Store, storable
+from teamtree.team.team import Team
 
 _CANNOT_START = (126, 127)
 
@@ -36,6 +41,8 @@ class Options:
     engine: str | None = None
     red_base: bool = False
     sandboxed: bool = True
+    team: Path | None = None
+    user_approves: bool = False
 
 
 def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[StoredRun, Grounds]:
@@ -46,12 +53,21 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
     base = refs.resolve(repo, options.base)
     grounds = Grounds.of(repo, check=options.check, sandboxed=options.sandboxed)
     settings = grounds.settings
-    shared = [patterns.normalise(pattern) for pattern in settings.shared]
     runs.choose_name(repo, options.name, options.goal)
     grounds.forest.verify_root()
-    choice.require(options.engine or settings.engine)
-
     target, budget = refs.current_branch(repo), options.budget or settings.budget
+    goal, model = storable(options.goal), options.model or settings.model
+    job = Job(goal, str(repo.root), base, target, grounds.command, budget, model, options.sandboxed, base)
+    job = replace(job, engine=options.engine or settings.engine, user_approves=options.user_approves)
+    project = Project.of_checkout(repo, base)
+    assemble = partial(
+        _assemble, job, grounds, project, options, lineup.load(options.team) if options.team else None
+    )
+    assemble(Team(Store(Path(":memory:"))))  # A rehearsal, which finds what the rules refuse.
+    choice.require(job.engine)
+
+    for problem in project.roles.problems:
+        say(f"A role cannot be used: {problem}")
     say(f"Base: {base[:10]}" + (f" on {target}" if target and options.base == "HEAD" else ""))
     if not repo.bare and (left_out := [path for _, path in status(repo)]):
         say(f"Left out, as uncommitted: {letters.listed(left_out, 5)}")
@@ -65,17 +81,25 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
         raise
 
     run = runs.create(repo, runs.choose_name(repo, options.name, options.goal))
-    goal, model = storable(options.goal), options.model or settings.model
     refs.move(repo, run.ref, base, expect="")
     with run.store.transaction():
-        run.store.set_facts(shared=shared)
-        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, lead_model(settings, options.model)))
-        mail.post(run.store, mail.USER, LEAD, goal)
-    job = Job(
-        goal, str(repo.root), base, target, grounds.command, budget, model, options.sandboxed, base, check
-    )
-    run.begin(job)
+        assemble(run.team)
+    run.begin(replace(job, check=check))
     return run, grounds
+
+
+def _assemble(
+    job: Job, grounds: Grounds, project: Project, options: Options, known: Lineup | None, team: Team
+) -> None:
+    """The team as it starts. With a team file the lead has nothing to plan, so the goal does not wake it."""
+    plan = Plan.NONE if not job.user_approves else Plan.APPROVED if known else Plan.REQUIRED
+    model = lead_model(grounds.settings, options.model)
+    team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, model, engine=job.engine, plan_state=plan))
+    team.share(grounds.settings.shared)
+    mail.post(team.store, mail.USER, LEAD, job.goal, wakes=not known)
+    if known:
+        lineup.field(known, str(options.team), team, lambda member: enlist(member, job, grounds, project))
+        team.tell(LEAD, "The user chose the team and its tasks, so the planning is done.", wakes=False)
 
 
 def reopen(run: StoredRun, check: str | None = None, *, sandboxed: bool = True) -> Grounds:

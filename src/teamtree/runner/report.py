@@ -65,7 +65,19 @@ class RunReport:
         return [change for change in self.changes if change.status != "A" and _TEST.search(change.old_path)]
 
     def to_json(self) -> dict[str, Any]:
-        member_keys = ("name", "kind", "state", "detail", "model", "owns", "worktree")
+        member_keys = (
+            "name",
+            "kind",
+            "state",
+            "detail",
+            "model",
+            "engine",
+            "role",
+            "owns",
+            "worktree",
+            "plan_state",
+            "plan",
+        )
         task_keys = ("id", "subject", "owner", "status", "blocked_by", "summary", "commit")
         return {
             "schema": 1,

@@ -21,6 +21,7 @@ from teamtree.team.store import Store
 from teamtree.team.team import Team
 
 _NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
+_WATCHED_SECONDS = 5
 
 
 class Purpose(StrEnum):
@@ -56,6 +57,8 @@ class Job:
     engine: str = "api"
     trusted: str | None = None
     """For a change that is not trusted: the commit that settings and instructions come from."""
+    user_approves: bool = False
+    """Plans go to the user, and so does the lead's division of work."""
     told_quiet: bool = False
     finished: bool = False
     why: str = ""
@@ -112,6 +115,17 @@ class StoredRun:
                 return False
         except Timeout:
             return True
+
+    def mark_watched(self) -> None:
+        """A view calls this about once a second."""
+        (self.folder / "watched").touch()
+
+    @property
+    def watched(self) -> bool:
+        """Whether a person is looking, and so could answer."""
+        with suppress(FileNotFoundError):
+            return time.time() - (self.folder / "watched").stat().st_mtime < _WATCHED_SECONDS
+        return False
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -1,22 +1,24 @@
 """Decide who acts next. Each step looks at the stored state alone, so a resumed run needs no other path."""
 
 import asyncio
+import time
 from collections.abc import Collection, Coroutine
 from contextlib import suppress
 from typing import Any
 
 from teamtree.engines.base import Reason, TurnEnd
-from teamtree.errors import TeamtreeError
-from teamtree.runner import chatter, letters
+from teamtree.errors import Refused, TeamtreeError
+from teamtree.runner import chatter, letters, requests
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.submissions import Submissions
 from teamtree.runner.turns import Turns
 from teamtree.runner.workshop import Workshop
-from teamtree.team import board, mail
-from teamtree.team.members import LEAD, Member, State
+from teamtree.team import board, mail, plans
+from teamtree.team.members import LEAD, Member, Plan, State
 from teamtree.team.tasks import Status, blockers
 
 _POLL_SECONDS = 0.05  # For mail and requests from other processes. Members wake each other at once.
+_TICK_SECONDS = 1  # For what time alone changes: a deadline, or a user who has stopped watching.
 _QUEUE = "(merge queue)"
 
 
@@ -64,7 +66,10 @@ class Scheduler:
             await self._turns.close()
 
     async def _next_change(self) -> None:
+        latest = time.monotonic() + _TICK_SECONDS
         while not self._poked.is_set() and self._run.store.outside_version() == self._seen_version:
+            if time.monotonic() > latest:
+                break
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._poked.wait()
@@ -94,20 +99,30 @@ class Scheduler:
         self._jobs[name].add_done_callback(lambda _: self._poked.set())
 
     def _obey_requests(self) -> None:
-        db = self._run.store.db
-        for number, name in db.execute("SELECT id, member FROM requests").fetchall():
-            db.execute("DELETE FROM requests WHERE id = ?", (number,))
-            if name is None:
-                self.halt("The user stopped it.")
-            elif self._team.members[name].state is not State.STOPPED:
-                self._team.retire(name, "the user stopped it")
-                if name in self._jobs:
-                    self._jobs[name].cancel()
+        store = self._run.store
+        while request := requests.oldest(store):
+            number, action, name, data = request
+            with store.transaction(), suppress(Refused):  # The lead may have answered the plan first.
+                requests.remove(store, number)
+                if name is None:
+                    self.halt("The user stopped it.")
+                elif requests.apply(self._team, action, name, data):
+                    self._cut_short(name)
+        for member in self._team.teammates:
+            if 0 < member.leave_by <= time.time():
+                self._team.retire(member.name, "it did not answer the request to shut down")
+                self._cut_short(member.name)
+
+    def _cut_short(self, name: str) -> None:
+        if name in self._jobs:
+            self._jobs[name].cancel()
 
     def _unoccupied(self) -> list[Member]:
         """Members with no job running and no work in the queue."""
         merging = {task.owner for task in self._team.tasks if task.status is Status.MERGING}
         away = merging | self._jobs.keys() | self._benched
+        if self._team.members[LEAD].plan_state.outstanding:
+            away |= {member.name for member in self._team.teammates}
         return [member for member in self._team.members if member.name not in away]
 
     def _deal(self) -> None:
@@ -151,6 +166,10 @@ class Scheduler:
     def _resting(self, member: Member) -> tuple[State, str]:
         """What a member that is not in a turn waits for."""
         team = self._team
+        if member.interrupted:
+            return State.WAITING, "for you"
+        if member.plan_state is Plan.SUBMITTED:
+            return State.WAITING, f"for the {plans.approver(team)} to answer its plan"
         if member.name == LEAD:
             return State.WAITING, "for the team"
         if task := team.open_task(member.name):
@@ -206,7 +225,9 @@ class Scheduler:
             if end.reason is Reason.SAID:
                 self._playbook.said(member, end.text.strip())
             task = team.open_task(name)
-            if task and task.status is Status.MERGING:
+            if member.leave_by and name not in mail.waking(team.store):
+                team.retire(name, "it ended its turn on the request to shut down")
+            elif task and task.status is Status.MERGING:
                 team.set_state(name, State.WAITING, f"for the merge queue, with {task}")
             elif not member.asked and name not in mail.waking(team.store):
                 self._nudge(name)
@@ -220,6 +241,8 @@ class Scheduler:
         task, member = self._team.open_task(name), self._team.members[name]
         if not task or task.nudged or member.holds != task.id or member.state in (State.FAILED, State.HELD):
             return False
+        if member.interrupted or member.plan_state is Plan.SUBMITTED:
+            return False
         with self._run.store.transaction():
             self._team.set_task(task.id, nudged=True)
             self._team.tell(name, letters.nudge(task))
@@ -232,6 +255,17 @@ class Scheduler:
             raise Halt(self._over_budget)
         if lead.state is State.FAILED:
             raise Halt(f"The lead failed. {lead.detail}")
+        if lead.plan_state is Plan.REQUIRED and self._team.teammates:
+            plans.submit(self._team, LEAD, letters.division(self._run))
+            self._poked.set()
+            return True
+        unanswered = plans.waiting(self._team) if plans.approver(self._team) == mail.USER else []
+        if (unanswered or any(member.interrupted for member in self._team.members)) and self._run.watched:
+            return True
+        if unanswered:  # Nobody is looking, so the run ends and says so.
+            raise Halt(
+                f"The plan of {' and '.join(member.name for member in unanswered)} waits for your answer."
+            )
         # Whoever still waits for an answer will not get one.
         if not sum(self._nudge(member.name) for member in self._team.teammates):
             with self._run.store.transaction():

@@ -32,7 +32,9 @@ def drive(playbook: Playbook, on_event: Callable[[Event], None], budget: float |
     with run.held():
         run.store.on_event = on_event
         with run.store.transaction():
-            run.store.db.execute("DELETE FROM requests")
+            run.store.db.execute(
+                "DELETE FROM requests WHERE member IS NULL"
+            )  # A stop meant for the last runner.
             # A run that was cut off after the lead was told the team is quiet has no need to say so twice.
             told = run.job.told_quiet and not run.job.summary
             run.set_job(budget=budget or run.job.budget, told_quiet=told, finished=False, cleaned=False)

@@ -46,7 +46,11 @@ class Turns:
                 parts = [part.strip() for part in self._playbook.system(member) if part.strip()]
                 run.store.set_facts(**{f"system {name}": list(map(storable, parts))})
                 transcript.append("user", [{"type": "text", "text": self._briefing(name)}])
-            team.members.update(name, briefed=True, in_turn=True, asked=member.asked and member.in_turn)
+            if member.interrupted:
+                transcript.abandon_calls("The user interrupted this call. It may have run in part.")
+            team.members.update(
+                name, briefed=True, in_turn=True, interrupted=False, asked=member.asked and member.in_turn
+            )
         if member.is_writer:
             shell: WriterShell | BorrowedShell = WriterShell(
                 run, self._workshop, name, partial(self._wrote, name)

@@ -174,6 +174,8 @@ def _complete(team: Team, actor: str, task: Task) -> Task:
         raise Refused(
             f"{task} is {task.status}, not in progress.", "End your turn: you are woken when it starts."
         )
+    if team.members[actor].plan_state.outstanding:
+        raise Refused(f"{task} cannot be completed before your plan is approved.", "Call SubmitPlan.")
     if not task.read_only:
         return team.set_task(task.id, status=Status.MERGING)
     report_done(team, task, "")

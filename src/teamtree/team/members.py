@@ -32,6 +32,17 @@ class State(StrEnum):
         )
 
 
+class Plan(StrEnum):
+    NONE = "none"
+    REQUIRED = "required"
+    SUBMITTED = "submitted"
+    APPROVED = "approved"
+
+    @property
+    def outstanding(self) -> bool:
+        return self in (Plan.REQUIRED, Plan.SUBMITTED)
+
+
 @dataclass(frozen=True)
 class Member:
     name: str
@@ -52,6 +63,11 @@ class Member:
     briefed: bool = False
     in_turn: bool = False
     """Still true after a crash or a stop, which is how `resume` knows to go on with the turn."""
+    interrupted: bool = False
+    plan_state: Plan = Plan.NONE
+    plan: str = ""
+    leave_by: float = 0.0
+    """When it is stopped, unless it answers the request to shut down."""
     asked: bool = False
     """It sent mail or a request in its last turn, so it may be waiting for an answer."""
     requested: tuple[str, ...] = ()

@@ -29,7 +29,7 @@ CREATE TABLE calls (member TEXT NOT NULL, key TEXT NOT NULL, result TEXT NOT NUL
 CREATE TABLE spend (
     member TEXT NOT NULL, model TEXT NOT NULL, calls INTEGER NOT NULL, input_tokens INTEGER NOT NULL,
     cached_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL, PRIMARY KEY (member, model));
-CREATE TABLE requests (id INTEGER PRIMARY KEY, action TEXT NOT NULL, member TEXT);
+CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, action TEXT NOT NULL, member TEXT, data TEXT);
 CREATE TABLE events (
     id INTEGER PRIMARY KEY, time REAL NOT NULL, kind TEXT NOT NULL, member TEXT, text TEXT NOT NULL,
     data TEXT NOT NULL);
@@ -46,6 +46,7 @@ class Kind(StrEnum):
     REFUSAL = "refusal"
     MAIL = "mail"
     TASK = "task"
+    PLAN = "plan"
     MERGE = "merge"
     CONFLICT = "conflict"
     RETRY = "retry"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from teamtree.errors import Refused, did_you_mean
 from teamtree.team import mail
-from teamtree.team.members import LEAD, Member, State
+from teamtree.team.members import LEAD, Member, Plan, State
 from teamtree.team.records import Records
 from teamtree.team.store import Kind, Store
 from teamtree.team.tasks import Status, Task
@@ -108,7 +108,7 @@ class Team:
 
     def set_state(self, name: str, state: State, detail: str = "") -> None:
         member = self.members[name]
-        if (member.state, member.detail) == (state, detail):
+        if (member.state, member.detail) == (state, detail) or member.state is State.STOPPED:
             return
         with self.store.transaction():
             self.members.update(name, state=state, detail=detail, since=time.time())
@@ -161,7 +161,13 @@ class Team:
             freed = [task for task in mine if task.status in (Status.PENDING, Status.IN_PROGRESS)]
             for task in freed:
                 self.set_task(task.id, owner=None, status=Status.PENDING, nudged=False)
-            self.members.update(name, in_turn=False, owns=(), requested=())
+            gone: dict[str, Any] = {
+                "in_turn": False,
+                "interrupted": False,
+                "plan_state": Plan.NONE,
+                "leave_by": 0,
+            }
+            self.members.update(name, owns=(), requested=(), **gone)
             self.set_state(name, State.STOPPED, why)
             news = (
                 f" Now unassigned, with any work so far saved: {', '.join(map(str, freed))}." if freed else ""

@@ -39,6 +39,17 @@ class Transcript:
         number = self.store.db.execute("INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
         return Entry(number or 0, role, content)
 
+    def abandon_calls(self, why: str) -> None:
+        """Answer the last reply's open tool calls with an error, so that none runs when the turn goes on."""
+        calls: dict[str, Block] = {}
+        for block in (block for entry in self.entries() for block in entry.content):
+            if block["type"] == "tool_use":
+                calls[block["id"]] = {"type": "tool_result", "tool_use_id": block["id"], "content": why}
+            elif block["type"] == "tool_result":
+                calls.pop(block["tool_use_id"], None)
+        if calls:
+            self.append("user", [result | {"is_error": True} for result in calls.values()])
+
     def deliver_mail(self) -> Entry | None:
         """Move unread mail into the conversation, in one step, so that none is lost or seen twice."""
         with self.store.transaction():

@@ -37,6 +37,9 @@ class Desk:
 def write_bar(team: Team, name: str) -> Refused | None:
     """Why a writer may not change any file just now, if it may not."""
     task = team.open_task(name)
+    if team.members[name].plan_state.outstanding:
+        hint = "Read what you need, then call SubmitPlan."
+        return Refused(f"{name} cannot change files until its plan is approved.", hint)
     if task is None or task.read_only or team.members[name].holds != task.id:
         hint = "Claim one with TaskUpdate, or create one with TaskCreate and claim it."
         return Refused(f"{name} has no open writing task, so it cannot change files.", hint)

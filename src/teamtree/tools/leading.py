@@ -1,11 +1,12 @@
 """The lead's own tools."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import Field, PrivateAttr
 
 from teamtree.errors import Refused
-from teamtree.team.members import Member, MemberKind, State
+from teamtree.team.members import Member, MemberKind, Plan, State
 from teamtree.team.ownership import Ownership
 from teamtree.team.team import Team
 from teamtree.tools.desk import Desk, TeamTool, Tool
@@ -55,12 +56,17 @@ class Spawn(Dividing):
         None, description="Files, folders and globs, from the root, that no other writer may change."
     )
     model: str = Field("", description="opus, sonnet, haiku or a model id. Leave out for the user's default.")
+    role: str = Field("", description="One of the project's roles, whose prompt and limits it takes on.")
+    engine: str = Field("", description="What drives it. Leave out unless the user asked for one.")
+    requirePlan: bool = Field(False, description="It changes nothing until its plan is approved.")
 
     def divide(self, desk: Desk) -> str:
         kind = MemberKind.REVIEWER if self.owns is None else MemberKind.WRITER
-        member = desk.team.spawn(
-            desk.enlist(Member(self.name, kind, self.model, self.prompt, tuple(self.owns or ())))
+        plan = Plan.REQUIRED if self.requirePlan else Plan.NONE
+        wanted = Member(
+            self.name, kind, self.model, self.prompt, tuple(self.owns or ()), self.engine, self.role
         )
+        member = desk.team.spawn(desk.enlist(replace(wanted, plan_state=plan)))
         owns = f" that owns {', '.join(member.owns) or 'nothing'}" if member.is_writer else ""
         return f"{member.name} is a {kind}{owns}. It starts with its first task or mail."
 

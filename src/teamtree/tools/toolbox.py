@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from teamtree.errors import Refused, TeamtreeError, did_you_mean
 from teamtree.team.members import MemberKind, State
 from teamtree.team.store import Kind, storable
+from teamtree.tools.consent import AnswerPlan, AnswerShutdown, Shutdown, SubmitPlan
 from teamtree.tools.desk import Desk, TeamTool, Tool
 from teamtree.tools.leading import Conflicts, SetOwnership, Share, Spawn
 from teamtree.tools.reading import Diff, Glob, Grep, Read
@@ -31,9 +32,9 @@ COMMON: tuple[type[Tool], ...] = (
 )
 
 TOOLS: dict[MemberKind, tuple[type[Tool], ...]] = {
-    MemberKind.LEAD: (*COMMON, Spawn, SetOwnership, Share, Conflicts),
-    MemberKind.REVIEWER: (*COMMON, Bash),
-    MemberKind.WRITER: (*COMMON, Bash, Write, Edit, RequestFiles),
+    MemberKind.LEAD: (*COMMON, Spawn, SetOwnership, Share, Conflicts, AnswerPlan, Shutdown),
+    MemberKind.REVIEWER: (*COMMON, Bash, SubmitPlan, AnswerShutdown),
+    MemberKind.WRITER: (*COMMON, Bash, Write, Edit, RequestFiles, SubmitPlan, AnswerShutdown),
 }
 
 
@@ -90,6 +91,8 @@ class Toolbox:
             )
 
     def _parse(self, call: ToolCall) -> Tool:
+        if self._desk.team.members[self._desk.name].state is State.STOPPED:
+            raise Refused("You have left the team.")
         if call.name not in self._tools:
             kind = self._desk.team.members[self._desk.name].kind
             hint = did_you_mean(call.name, self._tools) or f"Your tools are: {', '.join(self._tools)}."

@@ -1,0 +1,50 @@
+"""What a user can ask of a run from another process. The runner applies it, or the asker if there is none."""
+
+import json
+from enum import StrEnum
+from typing import Any
+
+from teamtree.team import mail, plans
+from teamtree.team.members import State
+from teamtree.team.store import Store
+from teamtree.team.team import Team
+
+
+class Action(StrEnum):
+    STOP = "stop"
+    INTERRUPT = "interrupt"
+    ANSWER_PLAN = "answer plan"
+
+
+def ask(store: Store, action: Action, member: str | None, **data: Any) -> int:
+    row = (action, member, json.dumps(data))
+    return store.db.execute("INSERT INTO requests VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
+
+
+def is_waiting(store: Store, number: int) -> bool:
+    return bool(store.db.execute("SELECT 1 FROM requests WHERE id = ?", (number,)).fetchone())
+
+
+def oldest(store: Store) -> tuple[int, Action, str | None, dict[str, Any]] | None:
+    row = store.db.execute("SELECT * FROM requests ORDER BY id LIMIT 1").fetchone()
+    return (row[0], Action(row[1]), row[2], json.loads(row[3])) if row else None
+
+
+def remove(store: Store, number: int) -> None:
+    store.db.execute("DELETE FROM requests WHERE id = ?", (number,))
+
+
+def apply(team: Team, action: Action, name: str, data: dict[str, Any]) -> bool:
+    """Change the stored state. Returns whether the member's turn must be cut short."""
+    member = team.members[name]
+    if action is Action.ANSWER_PLAN:
+        plans.answer(team, mail.USER, name, **data)
+        return False
+    if member.state is State.STOPPED or (action is Action.INTERRUPT and not member.in_turn):
+        return False
+    if action is Action.STOP:
+        team.retire(name, "the user stopped it")
+    else:
+        team.members.update(name, in_turn=False, interrupted=True)
+        team.tell(name, "The user interrupted your turn.", wakes=False)
+    return True

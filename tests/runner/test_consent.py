@@ -1,0 +1,134 @@
+import threading
+
+from teamtree.runner import control, runs
+from teamtree.scripted import call, fail, has_called, reply, say
+from teamtree.tools import consent
+from tests.teams import bash, done, plan, reviewer, run, scripted, task, teamtree, write, writer
+
+TEAM = "teamtree/job/team"
+
+
+def submit(text):
+    return call("SubmitPlan", plan=text)
+
+
+def answer(approve, feedback=""):
+    return call("AnswerPlan", name="a", approve=approve, feedback=feedback)
+
+
+def test_a_writer_changes_nothing_by_tool_or_shell_until_its_revised_plan_is_approved(project):
+    answers = [answer(False, "Add tests."), say("Sent."), answer(True, "Keep it short."), say("Sent.")]
+    script = [
+        reply(write("early", "\n"), bash("touch early"), after=has_called("lead", 2)),
+        done(1),
+        submit("Just do it."),
+        reply(submit("With tests."), after=has_called("lead", 4)),
+        reply(write("late", "\n"), done(1)),
+    ]
+
+    ran = run(
+        project, {"lead": plan(writer("a", requirePlan=True), task("Add", "a"), then=answers), "a": script}
+    )
+
+    assert [result.is_error for result in ran.results("a")[:3]] == [True] * 3
+    assert all(
+        words in ran.heard("a") for words in ("Add tests.", "Keep it short.")
+    ) and "With tests." in ran.heard("lead")
+    assert (ran.code, len(ran.server.calls("a")), project.git("diff", "--name-only", "main", TEAM)) == (
+        0,
+        5,
+        "late",
+    )
+
+
+def test_with_nobody_watching_a_plan_for_the_user_ends_the_run_and_says_how_to_answer(project):
+    first = run(project, {"lead": plan(writer("a", requirePlan=True), task("Add", "a"))}, "--approve-plans")
+    assert (first.code, first.server.calls("a")) == (3, [])
+    assert all(
+        words in teamtree(project, "status").out for words in ("Please: Add.", "teamtree approve lead")
+    )
+
+    teamtree(project, "approve", "--reject", "--feedback", "Add docs too.")
+    second = scripted(project, {"lead": [task("Docs", "a"), say("Revised.")]}, "resume")
+    assert (second.code, second.server.calls("a")) == (3, []) and "Add docs too." in second.heard("lead")
+
+    teamtree(project, "approve")
+    ask_the_lead = reply(call("SendMessage", to="lead", message="Approve it."), submit("My way."))
+    third = scripted(project, {"a": [ask_the_lead], "lead": [answer(True)]}, "resume")
+    assert third.code == 3 and "the user answers plans" in third.heard("lead") and "My way." in third.out
+
+    teamtree(project, "approve", "a")
+    assert scripted(project, {"a": [done(1), done(2)]}, "resume").code == 0
+
+
+def test_a_teammate_may_decline_to_shut_down_and_when_it_agrees_its_work_goes_on(project):
+    shutdown = call("Shutdown", name="a")
+    then = [shutdown, say("Asked."), shutdown, say("Asked again.")]
+    lead = plan(writer("a", "x"), writer("b"), task("Add", "a"), then=then)
+    script = [
+        write("x", "half\n"),
+        reply(call("SendMessage", to="lead", message="Hello."), after=has_called("lead", 2)),
+        reply(call("TaskList"), after=has_called("lead", 4)),
+        call("AnswerShutdown", approve=False, reason="Nearly done."),
+        reply(call("TaskList"), after=has_called("lead", 6)),
+        call("AnswerShutdown", approve=True),
+    ]
+
+    ran = run(project, {"lead": lead, "a": script, "b": [done(1)]})
+
+    assert "Nearly done." in ran.heard("lead")
+    assert [(each["state"], each["owns"]) for each in ran.json["members"] if each["name"] == "a"] == [
+        ("stopped", [])
+    ]
+    assert (ran.code, ran.json["tasks"][0]["owner"], project.show(TEAM, "x")) == (0, "b", "half\n")
+
+
+def test_a_deadline_forces_a_shutdown(project, monkeypatch):
+    monkeypatch.setattr(consent, "SHUTDOWN_SECONDS", 0.1)
+    lead = [
+        reply(reviewer("a"), task("Look", "a")),
+        reply(call("Shutdown", name="a"), after=has_called("a", 1)),
+    ]
+
+    ran = run(project, {"lead": lead, "a": [fail("hang")]})
+
+    assert "did not answer" in ran.heard("lead") and ran.json["tasks"][0]["owner"] is None
+
+
+def test_an_interrupted_member_waits_for_a_watching_user_and_its_command_is_not_run_again(project):
+    def user():
+        stored = runs.find(project.repo)
+        while not any("Bash" in event.text for event in stored.store.events()):
+            stored.mark_watched()
+        control.interrupt(stored, "a")
+        while stored.team.members["a"].detail != "for you":
+            stored.refresh()
+        control.send(stored, "a", "Skip that.")
+
+    def begin(request):
+        threading.Thread(target=user, daemon=True).start()
+        return reply(bash("sleep 600"), write("never", "\n"))
+
+    ran = run(project, {"lead": plan(writer("a"), task("Add", "a")), "a": [begin, done(1)]})
+
+    assert [result.is_error for result in ran.results("a")] == [True, True] and "Skip that." in ran.heard("a")
+    assert (ran.code, project.git("diff", "--name-only", "main", TEAM)) == (0, "")
+
+
+def test_a_role_adds_its_prompt_and_limits_and_a_broken_one_is_refused(project):
+    project.write(
+        {
+            ".claude/agents/careful.md": "---\nname: careful\ndescription: Use it: always\n"
+            "tools: Read, Edit\nmodel: haiku\n---\nGo slowly.\n",
+            ".claude/agents/broken.md": "---\nname: broken\ntools: Read\nNo closing fence.\n",
+        }
+    )
+    lead = plan(writer("a", role="careful"), writer("b", role="broken"), task("Add", "a"))
+
+    ran = run(project, {"lead": lead, "a": [done(1)]})
+
+    request = ran.server.calls("a")[0]
+    assert "Go slowly." in request.system and "haiku" in request.body["model"]
+    assert {"Read", "Edit", "TaskUpdate"} <= set(request.tools) and not {"Bash", "Write"} & set(request.tools)
+    assert "careful: Use it: always" in ran.heard("lead")
+    assert "broken.md" in ran.results("lead")[1].text and "broken.md" in ran.err
