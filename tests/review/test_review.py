@@ -235,3 +235,11 @@ def test_a_judge_corrects_an_overstated_severity_and_a_duplicate_does_not_undo_i
     ran = review(change, scripts, "--fail-on", "medium")
 
     assert (ran.code, [each["severity"] for each in ran.json["findings"]]) == (0, ["low"])
+
+
+def test_a_change_past_the_limit_is_refused_before_any_spend(project):
+    project.branch("feature", {f"{number}.txt": "row\n" * 20_000 for number in range(41)})
+
+    ran = review(project, {})
+
+    assert (ran.code, ran.server.requests) == (2, []) and "smaller ranges" in ran.err

@@ -40,15 +40,13 @@ def divide(repo: Repo, base: str, head: str, size: int) -> Division:
             files[path] = reason
             continue
         pieces = list(_pieces(patch, size))
-        room = min(MAX_PARTS_OF_A_FILE, MAX_PARTS - len(parts))
+        room = MAX_PARTS_OF_A_FILE
         files[path] = None
         if parts and len(parts[-1].text) + len(patch) <= size:
             parts[-1] = Part(parts[-1].text + patch, (*parts[-1].paths, path))
             continue
         parts += [Part(piece, (path,)) for piece in pieces[:room]]
-        if not room:
-            files[path] = f"the change is past the limit of {MAX_PARTS} parts; review it in smaller ranges"
-        elif len(pieces) > room:
+        if len(pieces) > room:
             files[path] = f"only the first {room * size // 1000} kB of its {len(patch) // 1000} kB diff fit"
     lines = [f"{c.status} {c.path} +{c.added} -{c.removed}" for c, _ in changed]
     overview = "\n".join(lines)

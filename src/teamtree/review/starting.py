@@ -10,7 +10,7 @@ from teamtree.git.repo import Repo
 from teamtree.git.snapshot import snapshot
 from teamtree.review import panel
 from teamtree.review.findings import SKEPTIC
-from teamtree.review.parts import divide
+from teamtree.review.parts import MAX_PARTS, divide
 from teamtree.review.prompts import prompt
 from teamtree.review.subject import Subject
 from teamtree.runner import letters, preflight, runs
@@ -56,6 +56,11 @@ def start_review(
     members = [_reviewer(project, name, model, engine) for name in names]
     size = int(min(models.resolve(member.model).context for member in members) * _DIFF_SHARE)
     division = divide(repo.without_attributes(), subject.base, subject.head, size)
+    if len(division.parts) > MAX_PARTS:
+        raise BadInput(
+            f"The change is too large: its diff is over {MAX_PARTS * size // 10**6} MB.",
+            "Review it in smaller ranges, as BASE...HEAD.",
+        )
     if run_code:
         grounds.forest.verify_root()
     if division.parts:
