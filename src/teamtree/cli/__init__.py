@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import conflicts, merging, quick, repository, reviewing, running
+from teamtree.cli import conflicts, merging, quick, repository, reviewing, running, watching
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
@@ -25,6 +25,7 @@ for command in (
     running.resume,
     running.status,
     running.log,
+    watching.watch,
     running.send,
     running.approve,
     running.stop,

@@ -1,6 +1,11 @@
 """Play a stored run of any kind to its end, showing its progress."""
 
+import os
+import sys
+from functools import partial
 from typing import TYPE_CHECKING
+
+from typer._click.globals import get_current_context
 
 from teamtree.cli.output import Exit, say
 
@@ -20,13 +25,30 @@ def playbook(stored: "StoredRun", grounds: "Grounds") -> "Playbook":
     return kinds.get(stored.job.purpose, Playbook)(stored, grounds)
 
 
+def has_terminal() -> bool:
+    streams = (sys.stdin, sys.stdout, sys.stderr)
+    if not all(stream and stream.isatty() for stream in streams) or os.environ.get("TERM") == "dumb":
+        return False
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()  # A view would stop a background job.
+    except OSError:  # It is a terminal, though not this process's controlling one.
+        return True
+
+
 def play(stored: "StoredRun", grounds: "Grounds", budget: float | None = None) -> Exit:
-    from teamtree.cli.progress import progress
     from teamtree.runner import session
 
-    with progress(stored) as on_event:
-        session.drive(playbook(stored, grounds), on_event, budget)
+    command, stopped = get_current_context(), False
+    for_a_program = command.params.get("as_json") or command.params.get("form", "text") != "text"
+    if has_terminal() and not for_a_program:
+        from teamtree import tui
+
+        stopped = tui.play(stored, playbook, grounds, budget, demo=command.info_name == "demo")
+    else:
+        from teamtree.cli.progress import progress
+
+        session.drive(playbook(stored, grounds), partial(progress, stored), budget)
     say("")
-    if stored.job.why == session.INTERRUPTED:
-        return Exit.INTERRUPTED
-    return Exit.DONE if stored.job.finished else Exit.INCOMPLETE
+    if stored.job.finished:
+        return Exit.DONE
+    return Exit.INTERRUPTED if stopped or stored.job.why == session.INTERRUPTED else Exit.INCOMPLETE

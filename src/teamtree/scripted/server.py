@@ -134,7 +134,7 @@ class ScriptedServer:
             self._thought.update(block["id"] for block in message["content"] if "id" in block)
         dropped = step.fault in ("cut", "hang") or (step.fault == "early" and not body.get("stream"))
         if body.get("stream"):
-            exchange.send_stream(wire.stream(message, step.fault), ends=not dropped)
+            exchange.send_stream(wire.stream(message, step.fault), step.headers, step.pace, ends=not dropped)
         elif step.fault == "error":
             exchange.send_json(529, wire.error(529))
         elif not dropped:

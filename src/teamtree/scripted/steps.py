@@ -23,6 +23,8 @@ class Reply:
     fault: int | str | None = None
     message: str = ""
     retry_after: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    pace: float = 0
 
 
 Step: TypeAlias = "Reply | Callable[[Request], Step]"
@@ -48,11 +50,15 @@ def reply(
     after: Condition | None = None,
     stop_reason: str | None = None,
     usage: Mapping[str, int] | None = None,
+    headers: Mapping[str, str] | None = None,
+    pace: float = 0,
 ) -> Reply:
-    """Parts in one reply, sent `delay` seconds after `after` holds. `usage` overrides token counts."""
-    return Reply(
-        tuple(block for part in parts for block in part.parts), delay, after, stop_reason, usage or {}
-    )
+    """Parts in one reply, sent `delay` seconds after `after` holds. `usage` overrides token counts.
+
+    `pace` is the time between the events of its stream.
+    """
+    blocks = tuple(block for part in parts for block in part.parts)
+    return Reply(blocks, delay, after, stop_reason, usage or {}, headers=headers or {}, pace=pace)
 
 
 def fail(

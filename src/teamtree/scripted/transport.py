@@ -1,8 +1,10 @@
 """HTTP/1.1 on loopback, with a thread for each connection."""
 
 import json
+import re
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
@@ -31,9 +33,14 @@ class Exchange(BaseHTTPRequestHandler):
         )
         self.wfile.write(data)
 
-    def send_stream(self, data: bytes, *, ends: bool) -> None:
-        self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        self.wfile.write(b"%x\r\n%b\r\n%b" % (len(data), data, b"0\r\n\r\n" if ends else b""))
+    def send_stream(self, data: bytes, headers: Mapping[str, str], pace: float, *, ends: bool) -> None:
+        self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", **headers})
+        for chunk in re.findall(rb"(?s).*?\n\n", data) if pace else [data]:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+            if pace:
+                self.wfile.flush()
+                time.sleep(pace)
+        self.wfile.write(b"0\r\n\r\n" if ends else b"")
 
     def drop(self, *, hang: bool = False) -> None:
         """Close the connection; with `hang`, only when the client gives up or the server stops."""

@@ -12,6 +12,7 @@ from teamtree.engines.api.reply import Reply
 from teamtree.engines.base import Reason, Seat, TurnEnd
 from teamtree.engines.models import Model
 from teamtree.team.budget import Budget, Hold
+from teamtree.team.live import Live
 from teamtree.team.members import State
 from teamtree.team.store import Kind, Store
 
@@ -39,6 +40,7 @@ class Caller:
     def __init__(self, store: Store, budget: Budget, client: Client) -> None:
         self._store, self._budget, self._client = store, budget, client
         self._backoff = Backoff()
+        self._live = Live(store)
         self._measured: dict[str, tuple[int, int]] = {}
         self._cached: dict[int, asyncio.Event] = {}
 
@@ -74,13 +76,15 @@ class Caller:
     ) -> Reply:
         cached = await self._let_one_go_first(seat, model)
         hold, body = await self._reserve(seat, model, max_tokens, compose)
-        reply, estimate = Reply(cached.set), self.tokens(seat.name, body)
-        try:
-            seat.doing(State.WORKING, "thinking")
-            await self._client.stream(seat.name, history.with_max_tokens(body, hold.max_tokens), reply)
-        finally:
-            cached.set()
-            self._budget.settle(hold, reply.usage(estimate))
+        with self._live.reply(seat.name) as on_text:
+            reply, estimate = Reply(cached.set, on_text), self.tokens(seat.name, body)
+            try:
+                seat.doing(State.WORKING, "thinking")
+                await self._client.stream(seat.name, history.with_max_tokens(body, hold.max_tokens), reply)
+            finally:
+                cached.set()
+                self._budget.settle(hold, reply.usage(estimate))
+                self._live.limits(model.id, reply.limits)
         self._backoff.succeeded(model.id)
         self._measured[seat.name] = (len(body), reply.usage(estimate).prompt)
         if reply.stop_reason == "model_context_window_exceeded":

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -74,6 +75,17 @@ def _connect() -> anthropic.AsyncAnthropic:
         ) from None
 
 
+def _limits(headers: Mapping[str, str]) -> dict[str, float]:
+    shares = {}
+    for name in ("requests", "input-tokens", "output-tokens", "tokens"):
+        left, most = (
+            headers.get(f"anthropic-ratelimit-{name}-{part}", "") for part in ("remaining", "limit")
+        )
+        if left.isdecimal() and most.isdecimal() and int(most):
+            shares[name.replace("-", " ")] = min(1.0, int(left) / int(most))
+    return shares
+
+
 class Client:
     def __init__(self, stall_seconds: float) -> None:
         self._sdk = _connect()
@@ -92,10 +104,12 @@ class Client:
                     stream=True,
                     stream_cls=anthropic.AsyncStream[Any],
                 )
+                reply.limits = _limits(events.response.headers)
                 async with events:
                     async for event in events:
                         reply.feed(event)
         except anthropic.APIStatusError as error:
+            reply.limits = _limits(error.response.headers)
             raise self._refusal(error) from None
         except (anthropic.APITimeoutError, TimeoutError):
             raise CallFailed(Fault.STALLED, "The API stopped answering.") from None

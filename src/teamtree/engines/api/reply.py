@@ -21,8 +21,10 @@ _FIELDS = {
 
 
 class Reply:
-    def __init__(self, on_start: Callable[[], None] = lambda: None) -> None:
-        self._on_start = on_start
+    def __init__(self, on_start: Callable[[], None], on_text: Callable[[str], None]) -> None:
+        self._on_start, self._on_text = on_start, on_text
+        self.limits: dict[str, float] = {}
+        """The share that is left of each rate limit. A refusal reports them too."""
         self.stop_reason: str | None = None
         """None until the reply is whole."""
         self.explanation = ""
@@ -38,8 +40,12 @@ class Reply:
                 if field := _FIELDS.get(delta["type"]):
                     self._blocks[event["index"]][1][field].append(delta[field])
                     self._size += len(delta[field])
+                    if field != "signature":
+                        self._on_text(delta[field])
             case "content_block_start":
                 self._blocks[event["index"]] = (event["content_block"], defaultdict(list))
+                tool = event["content_block"].get("name")
+                self._on_text(f"\n{tool} " if tool else "\n")
             case "message_start":
                 self._started = True
                 self._on_start()

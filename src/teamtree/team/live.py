@@ -1,0 +1,100 @@
+"""What matters only while a person is looking: replies in progress, and the room left under rate limits.
+
+Any engine feeds it. While nobody watches, nothing is written.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamtree.team.store import Store
+
+FLUSH_SECONDS = 0.1
+DRAFT_CHARACTERS = 8000
+_WATCHED_SECONDS = 5
+_LIMIT_SECONDS = 60  # Limits are by the minute, so an older figure says nothing.
+
+
+@dataclass(frozen=True)
+class Headroom:
+    limit: str
+    """What is limited, such as "input tokens"."""
+    share: float
+    """How much of it is left, from 0 to 1."""
+
+
+def is_watched(folder: Path) -> bool:
+    """Whether a view has lately marked the run in `folder`."""
+    with suppress(FileNotFoundError):
+        return time.time() - (folder / "watched").stat().st_mtime < _WATCHED_SECONDS
+    return False
+
+
+class Live:
+    """One for each engine, on the runner's event loop."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._folder = Path(store.db.execute("PRAGMA database_list").fetchone()[2]).parent
+        self._pieces: dict[str, list[str]] = {}
+        self._changed: set[str] = set()
+        self._stored = set(drafts(store))  # A runner that was killed leaves some.
+        self._timer: asyncio.TimerHandle | None = None
+
+    @contextmanager
+    def reply(self, member: str) -> Iterator[Callable[[str], None]]:
+        """Gives a function that adds text to the member's draft. The draft is gone when the block ends."""
+        pieces = self._pieces[member] = []
+
+        def add(text: str) -> None:
+            pieces.append(text)
+            self._changed.add(member)
+            self._timer = self._timer or asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush)
+
+        self._erase(member)
+        try:
+            yield add
+        finally:
+            del self._pieces[member]
+            self._changed.discard(member)
+            self._erase(member)
+
+    def limits(self, model: str, shares: Mapping[str, float]) -> None:
+        """Note the share that is left of each of a model's rate limits."""
+        if shares and is_watched(self._folder):
+            tightest = min((share, limit) for limit, share in shares.items())
+            self._store.set_facts(**{f"headroom {model}": (*tightest, time.time())})
+
+    def _flush(self) -> None:
+        """One write for the whole team."""
+        changed, self._changed, self._timer = self._changed, set(), None
+        if changed and is_watched(self._folder):
+            for name in changed:
+                self._pieces[name][:] = ["".join(self._pieces[name])[-DRAFT_CHARACTERS:]]
+            self._store.set_facts(**{f"draft {name}": self._pieces[name][0] for name in changed})
+            self._stored |= changed
+
+    def _erase(self, member: str) -> None:
+        if member in self._stored:
+            self._stored.remove(member)
+            self._store.db.execute("DELETE FROM facts WHERE key = ?", (f"draft {member}",))
+
+
+def drafts(store: Store) -> dict[str, str]:
+    """The end of each reply that is being written, by member."""
+    return {name: store.fact(f"draft {name}", "") for name in _names(store, "draft")}
+
+
+def headroom(store: Store) -> Headroom | None:
+    """The tightest limit of any model, if one was reported lately."""
+    noted = (store.fact(f"headroom {model}") for model in _names(store, "headroom"))
+    fresh = [Headroom(limit, share) for share, limit, at in noted if time.time() - at < _LIMIT_SECONDS]
+    return min(fresh, key=lambda each: each.share, default=None)
+
+
+def _names(store: Store, kind: str) -> list[str]:
+    rows = store.db.execute("SELECT key FROM facts WHERE key GLOB ?", (f"{kind} *",))
+    return [key.partition(" ")[2] for (key,) in rows]

@@ -1,0 +1,106 @@
+"""The pages that grow: the team's activity, and each member's transcript. Only new rows are read."""
+
+import json
+import re
+from collections import defaultdict
+
+from rich.text import Text
+
+from teamtree.render.runs import event_cells
+from teamtree.render.terminal import counted, one_line
+from teamtree.runner.news import notable
+from teamtree.runner.runs import StoredRun
+from teamtree.team import mail
+from teamtree.team.members import Member
+from teamtree.team.store import Event, Kind
+from teamtree.team.transcript import Block
+from teamtree.tui.lines import FAINT, lines
+
+_STYLES = {
+    Kind.MERGE: "bold",
+    Kind.RUN: "bold",
+    Kind.CONFLICT: "bold red",
+    Kind.REFUSAL: "yellow",
+    Kind.RETRY: "magenta",
+    Kind.WARNING: "yellow",
+}
+_MAIL = re.compile(r'<mail from="([^"]*)">\n(.*?)\n</mail>', re.DOTALL)
+_RESULT_LINES = 6
+
+
+class Feeds:
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
+        self.activity: list[Text] = []
+        self.merges: list[Text] = []
+        self._last_event = 0
+        self._events: dict[str, list[Event]] = defaultdict(list)
+        self._transcripts: dict[str, list[Text]] = defaultdict(list)
+        self._calls: dict[str, dict[str, Text]] = defaultdict(dict)
+        """Each member's calls that have no result yet. A call is shown with its result."""
+        self._read: dict[str, int] = defaultdict(int)
+
+    def catch_up(self) -> None:
+        for event in self._run.store.events(self._last_event):
+            self._last_event = event.id
+            for name in {event.member, event.data.get("to")} - {None}:
+                self._events[str(name)].append(event)
+            if event.kind not in (Kind.TOOL, Kind.MEMBER) or event.data.get("state") in ("failed", "stopped"):
+                self.activity += [_event(event)] if notable(event, self._run) else []
+            if event.kind is Kind.MERGE:
+                self.merges.append(Text("  ") + _event(event))
+
+    def transcript(self, member: Member) -> list[Text]:
+        """All that it was told and did, also before a compaction, and then its unread mail."""
+        name, db = member.name, self._run.store.db
+        kept, calls = self._transcripts[name], self._calls[name]
+        if member.engine != "api":  # Other engines keep the conversation themselves.
+            for event in self._events[name][self._read[name] :]:
+                kept += lines("".join(event_cells(event, full=True)), _STYLES.get(event.kind, ""))
+            self._read[name] = len(self._events[name])
+            return kept
+        query = "SELECT id, role, content FROM transcript WHERE member = ? AND id > ? ORDER BY id"
+        for number, role, content in db.execute(query, (name, self._read[name])):
+            self._read[name] = number
+            for block in json.loads(content):
+                if block["type"] == "tool_use":
+                    calls[block["id"]] = _call(block)
+                elif call := calls.pop(block.get("tool_use_id", ""), None):
+                    kept.append(call)
+                kept += _block(role, block)
+        unread = db.execute("SELECT sender, body FROM mail WHERE recipient = ? AND NOT delivered", (name,))
+        waiting = [line for sender, body in unread for line in _mail(sender, body, ", not read yet")]
+        return [*kept, *calls.values(), *waiting]
+
+
+def _event(event: Event) -> Text:
+    head, text = event_cells(event)
+    return Text.assemble((head, FAINT), (text, _STYLES.get(event.kind, "")))
+
+
+def _mail(sender: str, body: str, note: str = "") -> list[Text]:
+    style = {mail.USER: "bold cyan", mail.RUNNER: FAINT}.get(sender, "cyan")
+    return [Text(), *lines(f"From {sender}{note}:", style), *lines(body.strip(), style, "  ")]
+
+
+def _call(block: Block) -> Text:
+    given = block["input"]
+    gist = given.get("file_path") or given.get("command") or ", ".join(f"{k}: {v}" for k, v in given.items())
+    return Text.assemble((f"● {one_line(block['name'])} ", "bold blue"), one_line(str(gist), 400))
+
+
+def _block(role: str, block: Block) -> list[Text]:
+    match block["type"]:
+        case "text" if role == "user":
+            letters = _MAIL.findall(block["text"]) or [(mail.RUNNER, block["text"])]
+            return [line for sender, body in letters for line in _mail(sender, body)]
+        case "text":
+            return [Text(), *lines(block["text"].strip())]
+        case "thinking" if block.get("thinking"):
+            return [Text(), *lines(block["thinking"].strip(), "dim italic")]
+        case "tool_result":
+            rows = [row[:300] for row in str(block["content"]).strip().split("\n")]
+            if (hidden := len(rows) - _RESULT_LINES) > 1:  # Test runners put the verdict last.
+                rows[2 : 2 + hidden] = [f"… {counted(hidden, 'line')}"]
+            return lines("\n".join(rows), "red" if block.get("is_error") else FAINT, "    ")
+    return []

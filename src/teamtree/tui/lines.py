@@ -1,0 +1,17 @@
+"""Styled lines. They are built from plain text and never parsed, so a model's words stay words."""
+
+from rich.text import Text
+
+from teamtree.render.terminal import plain
+
+TITLE = "bold"
+FAINT = "dim"
+
+
+def lines(text: str, style: str = "", indent: str = "") -> list[Text]:
+    return [Text(indent + line.expandtabs(4), style) for line in plain(text).split("\n")]
+
+
+def section(title: str, body: list[Text], empty: str = "") -> list[Text]:
+    body = body or (lines(empty, FAINT, "  ") if empty else [])
+    return [Text(title, TITLE), *body, Text()] if body else []

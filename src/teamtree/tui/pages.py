@@ -1,0 +1,78 @@
+"""The pages that are drawn afresh from a scene: tasks, ownership, conflicts, a plan and the outcome."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from teamtree.conflicts.model import Pair
+from teamtree.render.terminal import columns
+from teamtree.team.members import LEAD, Member
+from teamtree.team.tasks import Status, Task
+from teamtree.tui.lines import FAINT, TITLE, lines, section
+from teamtree.tui.scene import Scene
+
+_STYLES = {
+    Status.IN_PROGRESS: "green",
+    Status.MERGING: "cyan",
+    Status.FAILED: "bold red",
+    Status.COMPLETED: FAINT,
+    Status.DELETED: "dim strike",
+}
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[Text]:
+    return list(map(Text, columns(rows)))
+
+
+def _tasks(scene: Scene, chosen: Sequence[Task]) -> list[Text]:
+    rows = []
+    for task in chosen:
+        waits = [key for key in task.blocked_by if not scene.tasks[key].closed]
+        after = f" (after {', '.join(waits)})" * bool(waits)
+        rows.append((task.id, task.status, task.owner or "-", task.subject + after))
+    return [Text(row, _STYLES.get(task.status, "")) for row, task in zip(columns(rows), chosen, strict=True)]
+
+
+def tasks(scene: Scene) -> list[Text]:
+    return _tasks(scene, list(scene.tasks.values())) or lines("There are no tasks.", FAINT)
+
+
+def ownership(scene: Scene) -> list[Text]:
+    members = scene.members.values()
+    return [
+        *section("Owned", _table(sorted((path, m.name) for m in members for path in m.owns)), "Nothing."),
+        *section("Shared", _table([(path,) for path in scene.shared])),
+        *section("Asked for", _table([(path, m.name) for m in members for path in m.requested])),
+        *lines("A file that nobody owns is open to every writer.", FAINT),
+    ]
+
+
+def conflicts(scene: Scene, matrix: list[Text], merges: list[Text]) -> list[Text]:
+    queue = [task for task in scene.tasks.values() if task.status is Status.MERGING]
+    met = []
+    for each in scene.conflicts:
+        pair = Pair.from_json(each.pair)
+        settled = each.settled or all(scene.tasks[key].closed for key in each.tasks)
+        paths = ", ".join(file.path for file in pair.files)
+        met.append((f"{pair.a} and {pair.b}", pair.verdict, "settled" if settled else "open", paths))
+    return [
+        *section(f"Merge queue (team branch: {scene.job.check})", _tasks(scene, queue), "Nothing waits."),
+        *matrix,
+        Text(),
+        *section("Met during the run", _table(met)),
+        *section("Merges", merges),
+    ]
+
+
+def plan(member: Member) -> list[Text]:
+    title = "The lead's division of work" if member.name == LEAD else f"The plan of {member.name}"
+    return [Text(f"{title} waits for your answer", "bold yellow"), *lines(member.plan.strip(), indent="  ")]
+
+
+def outcome(scene: Scene) -> list[Text]:
+    job = scene.job
+    summary = [Text(), *lines(job.summary.strip())] if job.summary else []
+    check = f" Check: {job.check}." * job.purpose.has_branch
+    if job.finished:
+        return [*summary, Text(), Text(f"Finished.{check}", TITLE)]
+    return [*summary, Text(), *lines(f"Incomplete. {job.why}", "bold yellow")]

@@ -1,0 +1,52 @@
+"""The pages that need git: the conflict matrix and a writer's diff. They are made off the view's thread."""
+
+from rich.text import Text
+
+from teamtree.api import find_conflicts
+from teamtree.git import diffs
+from teamtree.render.conflicts_text import report_text
+from teamtree.runner import preflight
+from teamtree.runner.runs import StoredRun
+from teamtree.team.members import LEAD
+from teamtree.tui.lines import FAINT, TITLE, lines, section
+
+_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_MOST_LINES = 2000
+
+
+def matrix(run: StoredRun, width: int) -> list[Text]:
+    if not any(member.worktree for member in run.team.members):
+        return lines("No writer has a worktree, so nothing can conflict.", FAINT)
+    # The renderer spells out every escape that is not its own.
+    text = report_text(find_conflicts(run.repo.root, run=run.name), width=width, colour=True)
+    return list(Text.from_ansi(text).split("\n"))
+
+
+def diff(run: StoredRun, name: str) -> list[Text]:
+    job, member = run.job, run.team.members[name]
+    if name == LEAD or not member.is_writer:
+        title = "The team branch so far" if job.purpose.has_branch else "The change under review"
+        return section(title, _patch(run, job.base, job.commit), "No changes.")
+    page = []
+    if member.synced and (tree := preflight.reopen(run).forest.open(run.name, name)):
+        page += section(f"{name}: not merged yet", _patch(run, member.synced, tree.snapshot().commit))
+    for task in run.team.tasks:
+        if task.owner == name and task.commit and task.merged_at:
+            page += [
+                *lines(f"{name}: merged {task}", TITLE),
+                *_patch(run, f"{task.commit}^", task.commit),
+                Text(),
+            ]
+    return page or lines(f"{name} has changed nothing yet.", FAINT)
+
+
+def _patch(run: StoredRun, old: str, new: str) -> list[Text]:
+    page = []
+    for change, patch in diffs.file_patches(run.repo, old, new):
+        path = change.path if change.path == change.old_path else f"{change.old_path} → {change.path}"
+        page += lines(f"{path}  +{change.added} -{change.removed}", "bold blue")
+        _, start, hunks = patch.partition("\n@@")
+        rows = lines((start + hunks).strip("\n").removesuffix("\r")) if hunks else []
+        page += [Text(row.plain[:2000], _STYLES.get(row.plain[:1], "")) for row in rows[:_MOST_LINES]]
+        page += lines(f"… {len(rows) - _MOST_LINES:,} more lines", FAINT) * (len(rows) > _MOST_LINES)
+    return page
