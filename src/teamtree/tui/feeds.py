@@ -14,7 +14,7 @@ from teamtree.team import mail
 from teamtree.team.members import Member
 from teamtree.team.store import Event, Kind
 from teamtree.team.transcript import Block
-from teamtree.tui.lines import FAINT, lines
+from teamtree.tui.lines import FAINT, Entry, lines
 
 _STYLES = {
     Kind.MERGE: "bold",
@@ -48,7 +48,7 @@ class Feeds:
             if event.kind not in (Kind.TOOL, Kind.MEMBER) or event.data.get("state") in ("failed", "stopped"):
                 self.activity += [_event(event)] if notable(event, self._run) else []
             if event.kind is Kind.MERGE:
-                self.merges.append(Text("  ") + _event(event))
+                self.merges.append(_event(event, "  "))
 
     def transcript(self, member: Member) -> list[Text]:
         """All that it was told and did, also before a compaction, and then its unread mail."""
@@ -73,9 +73,9 @@ class Feeds:
         return [*kept, *calls.values(), *waiting]
 
 
-def _event(event: Event) -> Text:
+def _event(event: Event, indent: str = "") -> Text:
     head, text = event_cells(event)
-    return Text.assemble((head, FAINT), (text, _STYLES.get(event.kind, "")))
+    return Entry(indent + head, text, _STYLES.get(event.kind, ""))
 
 
 def _mail(sender: str, body: str, note: str = "") -> list[Text]:

@@ -8,6 +8,15 @@ TITLE = "bold"
 FAINT = "dim"
 
 
+class Entry(Text):
+    """A line whose head keeps a column to itself when the rest is wrapped."""
+
+    def __init__(self, head: str, text: str, style: str) -> None:
+        super().__init__()
+        self.append(head, FAINT).append(text, style)
+        self.hang = len(head)
+
+
 def lines(text: str, style: str = "", indent: str = "") -> list[Text]:
     return [Text(indent + line.expandtabs(4), style) for line in plain(text).split("\n")]
 

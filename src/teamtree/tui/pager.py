@@ -7,6 +7,8 @@ from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
 
+from teamtree.tui.lines import Entry
+
 Place = tuple[int, int]
 """A line, and a row of that line once it is wrapped."""
 
@@ -82,7 +84,9 @@ class Pager(Widget):
         if line.cell_len <= width:
             return [line]
         if self._wrapped.get(number, ())[:2] != (line, width):
-            hang = min(len(line) - len(line.plain.lstrip()), width // 2)
-            body = Text.assemble(line)[hang:].wrap(self.app.console, width - hang)
-            self._wrapped[number] = (line, width, [Text(" " * hang) + row for row in body])
+            hang = line.hang if isinstance(line, Entry) else len(line) - len(line.plain.lstrip())
+            hang, styled = min(hang, width // 2), Text.assemble(line)
+            first, *rest = styled[hang:].wrap(self.app.console, width - hang)
+            rows = [styled[:hang] + first, *(Text(" " * hang) + row for row in rest)]
+            self._wrapped[number] = (line, width, rows)
         return self._wrapped[number][2]

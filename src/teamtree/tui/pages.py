@@ -54,7 +54,9 @@ def conflicts(scene: Scene, matrix: list[Text], merges: list[Text]) -> list[Text
         pair = Pair.from_json(each.pair)
         settled = each.settled or all(scene.tasks[key].closed for key in each.tasks)
         paths = ", ".join(file.path for file in pair.files)
-        met.append((f"{pair.a} and {pair.b}", pair.verdict, "settled" if settled else "open", paths))
+        met.append(
+            (" and ".join(sorted((pair.a, pair.b))), pair.verdict, "settled" if settled else "open", paths)
+        )
     return [
         *section(f"Merge queue (team branch: {scene.job.check})", _tasks(scene, queue), "Nothing waits."),
         *matrix,

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from teamtree.engines.api import history
 from teamtree.engines.api.backoff import Backoff, Streak
@@ -80,11 +81,11 @@ class Caller:
             reply, estimate = Reply(cached.set, on_text), self.tokens(seat.name, body)
             try:
                 seat.doing(State.WORKING, "thinking")
-                await self._client.stream(seat.name, history.with_max_tokens(body, hold.max_tokens), reply)
+                request = history.with_max_tokens(body, hold.max_tokens)
+                await self._client.stream(seat.name, request, reply, partial(self._live.limits, model.id))
             finally:
                 cached.set()
                 self._budget.settle(hold, reply.usage(estimate))
-                self._live.limits(model.id, reply.limits)
         self._backoff.succeeded(model.id)
         self._measured[seat.name] = (len(body), reply.usage(estimate).prompt)
         if reply.stop_reason == "model_context_window_exceeded":

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -76,6 +76,7 @@ def _connect() -> anthropic.AsyncAnthropic:
 
 
 def _limits(headers: Mapping[str, str]) -> dict[str, float]:
+    """The share that is left of each rate limit."""
     shares = {}
     for name in ("requests", "input-tokens", "output-tokens", "tokens"):
         left, most = (
@@ -91,8 +92,10 @@ class Client:
         self._sdk = _connect()
         self._timeout = anthropic.Timeout(stall_seconds, connect=CONNECT_SECONDS)
 
-    async def stream(self, member: str, body: bytes, reply: Reply) -> None:
-        """Feed one whole answer to `reply`, or raise CallFailed."""
+    async def stream(
+        self, member: str, body: bytes, reply: Reply, on_limits: Callable[[dict[str, float]], None]
+    ) -> None:
+        """Feed one whole answer to `reply`, or raise CallFailed. A refusal reports rate limits too."""
         try:
             async with asyncio.timeout(LONGEST_CALL_SECONDS):
                 # `messages.stream` would walk the whole history and build a model for each event.
@@ -104,12 +107,12 @@ class Client:
                     stream=True,
                     stream_cls=anthropic.AsyncStream[Any],
                 )
-                reply.limits = _limits(events.response.headers)
+                on_limits(_limits(events.response.headers))
                 async with events:
                     async for event in events:
                         reply.feed(event)
         except anthropic.APIStatusError as error:
-            reply.limits = _limits(error.response.headers)
+            on_limits(_limits(error.response.headers))
             raise self._refusal(error) from None
         except (anthropic.APITimeoutError, TimeoutError):
             raise CallFailed(Fault.STALLED, "The API stopped answering.") from None

@@ -23,8 +23,6 @@ _FIELDS = {
 class Reply:
     def __init__(self, on_start: Callable[[], None], on_text: Callable[[str], None]) -> None:
         self._on_start, self._on_text = on_start, on_text
-        self.limits: dict[str, float] = {}
-        """The share that is left of each rate limit. A refusal reports them too."""
         self.stop_reason: str | None = None
         """None until the reply is whole."""
         self.explanation = ""
