@@ -14,7 +14,7 @@ from teamtree.git import refs
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 from teamtree.merge.model import CheckState
-from teamtree.runner import letters, lineup, runs
+from teamtree.runner import hook_files, letters, lineup, runs
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.lineup import Lineup
 from teamtree.runner.playbook import enlist
@@ -64,6 +64,7 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
         _assemble, job, grounds, project, options, lineup.load(options.team) if options.team else None
     )
     assemble(Team(Store(Path(":memory:"))))  # A rehearsal, which finds what the rules refuse.
+    hook_files.load(repo)
     choice.require(job.engine)
 
     for problem in project.roles.problems:

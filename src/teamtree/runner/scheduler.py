@@ -56,6 +56,8 @@ class Scheduler:
             while self._step():
                 await self._next_change()
             await self._submissions.catch_up()
+            if why := self._turns.hooking.shortfall():
+                raise Halt(why)
         finally:
             self._grounds.halt.set()
             for name, job in self._jobs.items():
@@ -140,7 +142,16 @@ class Scheduler:
             if self._is_due(member, senders) or (member.name != LEAD and self.workshop.untidy(member)):
                 self._start(member.name, self._attend(member.name))
             elif member.state in (State.IDLE, State.WAITING, State.WORKING):
-                self._team.set_state(member.name, *self._resting(member))
+                state, detail = self._resting(member)
+                if state is State.IDLE and self._turns.hooking.must_check(member.name):
+                    self._start(member.name, self._before_idle(member.name))
+                else:
+                    self._team.set_state(member.name, state, detail)
+
+    async def _before_idle(self, name: str) -> None:
+        if self._team.members[name].is_writer and name not in self.workshop.trees:
+            await self.workshop.prepare(name)
+        await self._turns.before_idle(name)
 
     def _is_due(self, member: Member, senders: Collection[str]) -> bool:
         """Whether the member should take a turn, given who has sent it mail."""
@@ -220,6 +231,12 @@ class Scheduler:
             team.set_state(name, State.WAITING, "for more budget")
         elif end.reason is Reason.FAILED:
             self._failed(name, end.text, "Mail it to make it try again, or hand its task on.")
+        elif why := self._turns.hooking.stopped.get(name):
+            team.members.update(name, in_turn=False)
+            if name == LEAD:
+                self.halt(f"The lead was stopped. {why}")
+            else:
+                self._turns.hooking.hold(name, why)
         else:
             member = team.members.update(name, in_turn=False)
             if end.reason is Reason.SAID:

@@ -8,14 +8,14 @@ from teamtree.runner import letters
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.workshop import Workshop
 from teamtree.shell.command import Outcome
+from teamtree.team.rulings import denied
 from teamtree.team.store import Kind
 from teamtree.tools.blocking import blocking
 from teamtree.tools.desk import write_bar
 from teamtree.tools.spec import ToolResult
 from teamtree.trees.forest import Forest
-from teamtree.trees.tree import Tree
+from teamtree.trees.tree import SetupFailed, Tree
 
-_DENIALS = ("Read-only file system", "Permission denied", "Operation not permitted")
 _WALLS = (
     "If the sandbox denied this: commands can write only your worktree and $TMPDIR, and git cannot add, "
     "commit or stash. Completing the task commits your files."
@@ -36,6 +36,9 @@ class WriterShell:
         self._team, self._workshop, self._name, self._wrote = run.team, workshop, name, wrote
         self._warned: set[str] = set()
 
+    async def tree(self) -> Tree:
+        return self._workshop.trees[self._name]
+
     async def run(self, command: str, timeout: float) -> ToolResult:
         tree, bar = self._workshop.trees[self._name], write_bar(self._team, self._name)
         outcome = await blocking(
@@ -43,7 +46,7 @@ class WriterShell:
         )
         if bar:
             return _result(outcome, timeout, [] if outcome.ok else [f"Your worktree is read-only. {bar}"])
-        walled = not outcome.ok and any(sign in outcome.output for sign in _DENIALS)
+        walled = not outcome.ok and denied(outcome.output)
         return _result(outcome, timeout, [_WALLS] * walled + await self._look_back())
 
     async def _look_back(self) -> list[str]:
@@ -70,22 +73,31 @@ class WriterShell:
 
 
 class BorrowedShell:
-    def __init__(self, run: StoredRun, forest: Forest) -> None:
-        self._run, self._forest = run, forest
-        self._loan = ExitStack()
+    def __init__(self, forest: Forest, commit: Callable[[], str]) -> None:
+        self._forest, self._wanted = forest, commit
+        self._loan, self._borrowing = ExitStack(), asyncio.Lock()
         self._tree: Tree | None = None
         self._commit: str | None = None
+        self._notes: list[str] = []
+
+    async def tree(self) -> Tree:
+        async with self._borrowing:
+            commit = self._wanted()
+            if self._tree is None or commit != self._commit:
+                self._notes = ["The team branch has moved, so this ran in a fresh copy."] * bool(self._tree)
+                await self.close()
+                self._tree = await blocking(
+                    lambda stop: self._loan.enter_context(self._forest.borrow(commit, stop, self._not_set_up))
+                )
+                self._commit = commit
+            return self._tree
+
+    def _not_set_up(self, failure: SetupFailed) -> None:
+        self._notes.append(f"Your tree is not set up. {failure.message.rstrip()}")
 
     async def run(self, command: str, timeout: float) -> ToolResult:
-        commit, notes = self._run.job.commit, []
-        if self._tree is None or commit != self._commit:
-            notes += ["The team branch has moved, so this ran in a fresh copy."] * bool(self._tree)
-            await self.close()
-            self._tree = await blocking(
-                lambda stop: self._loan.enter_context(self._forest.borrow(commit, stop))
-            )
-            self._commit = commit
-        tree = self._tree
+        tree = await self.tree()
+        notes, self._notes = self._notes, []
         return _result(
             await blocking(lambda stop: tree.run(command, timeout=timeout, stop=stop)), timeout, notes
         )
@@ -93,3 +105,6 @@ class BorrowedShell:
     async def close(self) -> None:
         self._tree = None
         await asyncio.to_thread(self._loan.close)
+
+
+Shell = WriterShell | BorrowedShell

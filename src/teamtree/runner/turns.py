@@ -7,9 +7,11 @@ from functools import partial
 from teamtree.engines import choice
 from teamtree.engines.base import Engine, Seat, TurnEnd
 from teamtree.runner.chatter import Chatter
+from teamtree.runner.hooked import Hooked
+from teamtree.runner.hooking import Hooking
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.radar import Radar
-from teamtree.runner.shells import BorrowedShell, WriterShell
+from teamtree.runner.shells import BorrowedShell, Shell, WriterShell
 from teamtree.runner.workshop import Workshop
 from teamtree.team import mail
 from teamtree.team.store import storable
@@ -26,6 +28,7 @@ class Turns:
         run = self._run = playbook.run
         self._playbook, self._team, self._forest = playbook, run.team, playbook.grounds.forest
         self._workshop, self._poke = workshop, poke
+        self.hooking = Hooking(run, self._forest)
         self._engine: Engine = choice.open_engine(run.store, run.job.budget)
         self.radar = Radar(run, workshop)
         self.chatter = Chatter(run.team)
@@ -35,15 +38,31 @@ class Turns:
         """Tasks that such a reply has changed, and whose reply it is."""
 
     async def close(self) -> None:
+        await self.hooking.close()
         await self._engine.close()
 
+    async def before_idle(self, name: str) -> None:
+        shell = self._shell(name)
+        try:
+            await self.hooking.before_idle(name, shell)
+        finally:
+            await shell.close()
+
+    def _shell(self, name: str) -> Shell:
+        if self._team.members[name].is_writer:
+            return WriterShell(self._run, self._workshop, name, partial(self._wrote, name))
+        return BorrowedShell(self._forest, lambda: self._run.job.commit)
+
     async def take(self, name: str) -> TurnEnd:
+        kit = await self._playbook.outfitter.kit(self._team.members[name], self._workshop.trees)
         run, team, member = self._run, self._team, self._team.members[name]
         transcript = Transcript(run.store, name)
         with run.store.transaction():
             if not member.briefed:
                 # Stored, because the history is bound to it, whatever the project's files say later.
-                parts = [part.strip() for part in self._playbook.system(member) if part.strip()]
+                parts = [
+                    part.strip() for part in (*self._playbook.system(member), kit.prompt) if part.strip()
+                ]
                 run.store.set_facts(**{f"system {name}": list(map(storable, parts))})
                 transcript.append("user", [{"type": "text", "text": self._briefing(name)}])
             if member.interrupted:
@@ -51,12 +70,8 @@ class Turns:
             team.members.update(
                 name, briefed=True, in_turn=True, interrupted=False, asked=member.asked and member.in_turn
             )
-        if member.is_writer:
-            shell: WriterShell | BorrowedShell = WriterShell(
-                run, self._workshop, name, partial(self._wrote, name)
-            )
-        else:
-            shell = BorrowedShell(run, self._forest)
+        self.hooking.begin_turn(name)
+        shell = self._shell(name)
         desk = Desk(
             name,
             team,
@@ -68,14 +83,14 @@ class Turns:
             ownership_changed=self._workshop.note_lawful,
             conflicts=self.radar.describe,
         )
-        toolbox = Toolbox(desk, self._playbook.tools(member), partial(self._acted, name))
+        toolbox = Toolbox(desk, [*self._playbook.tools(member), *kit.tools], partial(self._acted, name))
         seat = Seat(
             name,
             member.model,
             system=tuple(run.store.fact(f"system {name}")),
             tools=toolbox.specs,
             transcript=transcript,
-            call=partial(self._call, name, toolbox),
+            call=partial(self._call, name, Hooked(self.hooking, toolbox, desk, shell)),
             replied=partial(self._replied, name),
             doing=partial(team.set_state, name),
             briefing=partial(self._restate, name),
@@ -86,8 +101,8 @@ class Turns:
             self._replied(name)
             await shell.close()
 
-    async def _call(self, name: str, toolbox: Toolbox, call: ToolCall) -> ToolResult:
-        result = await toolbox.call(call)
+    async def _call(self, name: str, tools: Hooked, call: ToolCall) -> ToolResult:
+        result = await tools.call(call)
         looping = call.name == SendMessage.__name__ and self.chatter.spent(name)
         return replace(result, ends_turn=True) if looping else result
 

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -41,6 +42,8 @@ TOOLS: dict[MemberKind, tuple[type[Tool], ...]] = {
 @cache
 def spec(tool: type[Tool]) -> ToolSpec:
     """The tool with a plain schema: some endpoints refuse keywords beyond the basic ones."""
+    if tool.ready_spec:
+        return tool.ready_spec
     schema = tool.model_json_schema()
     properties = {}
     for name, field in schema["properties"].items():
@@ -68,13 +71,21 @@ class Toolbox:
         try:
             result = await self._run(self._parse(call), call)
         except TeamtreeError as error:
-            result = ToolResult(str(error), is_error=True)
+            return self.refuse(call, str(error))
         except (OSError, ValueError) as error:  # A name too long, a full disk, text that cannot be encoded.
-            result = ToolResult(f"{call.name} failed: {error}", is_error=True)
-        else:
-            return self._answer(call, result)
-        self._store.log(Kind.REFUSAL, self._desk.name, result.text, tool=call.name)
+            return self.refuse(call, f"{call.name} failed: {error}")
         return self._answer(call, result)
+
+    def refuse(self, call: ToolCall, why: str) -> ToolResult:
+        self._store.log(Kind.REFUSAL, self._desk.name, why, tool=call.name)
+        return self._answer(call, ToolResult(why, is_error=True))
+
+    def would_run(self, call: ToolCall) -> Tool | None:
+        """The tool that `call` would run now. None if it is refused outright, or ran before a crash."""
+        with suppress(Refused):
+            self._refuse_blind_submission(tool := self._parse(call), call)
+            return None if self._recall(call) else tool
+        return None
 
     def _answer(self, call: ToolCall, result: ToolResult) -> ToolResult:
         if result.is_error and self._tools.get(call.name) in (Write, Edit):

@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,20 +98,36 @@ class Forest:
                 self._fell(key)
 
     @contextmanager
-    def borrow(self, commit: str, stop: threading.Event | None = None) -> Iterator[Tree]:
-        """A clean, detached tree at `commit`, set up, that nobody else uses meanwhile."""
+    def borrow(
+        self,
+        commit: str,
+        stop: threading.Event | None = None,
+        not_set_up: Callable[[SetupFailed], None] | None = None,
+    ) -> Iterator[Tree]:
+        """A clean, detached tree at `commit`, set up, that nobody else uses meanwhile.
+
+        If setup fails, that is raised; or `not_set_up` is told, and the tree is lent as it is."""
+
+        def recycle(tree: Tree) -> None:
+            try:
+                tree.recycle(commit, stop)
+            except SetupFailed as failure:
+                if not not_set_up:
+                    raise
+                not_set_up(failure)
+
         if stop and stop.is_set():
             raise Stopped
         key, held = self._free_slot()
         try:
             if tree := self._open(key):
                 try:
-                    tree.recycle(commit, stop)
+                    recycle(tree)
                 except (GitError, OSError):  # The last borrower left it beyond repair.
                     tree = None
             if not tree:
                 tree = self._grow(key, self._site.root / key, commit, replacing=True)
-                tree.recycle(commit, stop)
+                recycle(tree)
             yield tree
         finally:
             held.release()

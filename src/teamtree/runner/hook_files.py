@@ -1,0 +1,76 @@
+"""Where hooks and their scripts come from, and how a command written for a checkout runs in a tree."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from teamtree.git.files import read_file
+from teamtree.git.repo import Repo
+from teamtree.team import hooks
+from teamtree.team.hooks import Event, Hook, Hooks, Source
+
+MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+_IN_PROJECT = (".claude/settings.json", ".claude/settings.local.json")
+
+# A hook goes to the project's root to reach the work, which here is in the member's tree.
+_CD = """\
+cd() {
+  builtin cd "$@" || return
+  case "$PWD/" in
+    "$TEAMTREE_TREE"/* | "$CLAUDE_PROJECT_DIR"/.claude/*) ;;
+    "$CLAUDE_PROJECT_DIR"/*)
+      local from=$OLDPWD
+      builtin cd "$TEAMTREE_TREE${PWD#"$CLAUDE_PROJECT_DIR"}" || return
+      OLDPWD=$from ;;
+  esac
+}
+export -f cd
+"""
+_RELATIVE_SCRIPT = re.compile(r"""(^|[\s;&|(])(["']?)(?:\./)?(?=\.claude/hooks/)""")
+_SCRIPT = re.compile(r"""(CLAUDE_PROJECT_DIR|HOME|~)[}"']*/["']?([\w./-]+)""")
+_CHECKOUT = re.compile(r"""CLAUDE_PROJECT_DIR(?![}"']*/["']?\.claude/)""")
+_GOES_THERE = re.compile(r"""\bcd\s+(--\s+)?"?\$\{?CLAUDE_PROJECT_DIR""")
+
+
+def load(repo: Repo, trusted: str | None = None) -> Hooks:
+    """The user's and the machine's hooks, with those of the checkout or else of the commit `trusted`."""
+    home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    if trusted:
+        own = [Source(f"{at} in {trusted[:10]}", read_file(repo, trusted, at) or b"") for at in _IN_PROJECT]
+    else:
+        own = [_source(repo.root / path) for path in _IN_PROJECT]
+    managed = [MANAGED / "managed-settings.json", *sorted(MANAGED.glob("managed-settings.d/[!.]*.json"))]
+    return hooks.read([_source(home / "settings.json"), *own, *(_source(at, managed=True) for at in managed)])
+
+
+def _source(path: Path, *, managed: bool = False) -> Source:
+    try:
+        return Source(str(path), path.read_bytes(), managed)
+    except (FileNotFoundError, NotADirectoryError):
+        return Source(str(path), b"", managed)
+    except OSError as error:
+        raise hooks.unreadable(str(path), str(error.strerror)) from None
+
+
+def shell_text(hook: Hook) -> str:
+    return _CD + _anchored(hook)
+
+
+def _anchored(hook: Hook) -> str:
+    """A relative path would name the tree's copy of a script, which the member can edit."""
+    return _RELATIVE_SCRIPT.sub(r'\1"$CLAUDE_PROJECT_DIR"/\2', hook.command)
+
+
+def looks_at_checkout(hook: Hook, project: Path) -> bool:
+    """Whether a hook that judges work seems to reach it through CLAUDE_PROJECT_DIR, other than by `cd`."""
+    if hook.event not in (Event.TASK_COMPLETED, Event.TEAMMATE_IDLE):
+        return False
+    command = _anchored(hook)
+    texts = [_GOES_THERE.sub("", command)]
+    for start, path in _SCRIPT.findall(command):
+        with suppress(OSError):
+            text = ((project if start.startswith("C") else Path.home()) / path).read_text(errors="replace")
+            texts.append(_GOES_THERE.sub("", text) if "bash" in text.partition("\n")[0] else text)
+    return any(map(_CHECKOUT.search, texts))
