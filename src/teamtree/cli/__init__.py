@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import conflicts, merging, quick, repository, reviewing, running, watching
+from teamtree.cli import conflicts, merging, quick, repository, reviewing, running, trusting, watching
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 for command in (
     running.demo,
     repository.init,
+    trusting.trust,
     running.run,
     running.resume,
     running.status,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from typer._click.globals import get_current_context
 
+from teamtree.cli import trusting
 from teamtree.cli.output import Exit, say
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def has_terminal() -> bool:
 def play(stored: "StoredRun", grounds: "Grounds", budget: float | None = None) -> Exit:
     from teamtree.runner import session
 
+    if has_terminal():
+        trusting.ask(stored)
     command, stopped = get_current_context(), False
     for_a_program = command.params.get("as_json") or command.params.get("form", "text") != "text"
     if has_terminal() and not for_a_program:

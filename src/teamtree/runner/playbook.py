@@ -10,6 +10,7 @@ from teamtree.engines import choice
 from teamtree.merge.model import CheckState
 from teamtree.runner import instructions, letters
 from teamtree.runner.grounds import Grounds
+from teamtree.runner.kits import Outfitter
 from teamtree.runner.project import Project
 from teamtree.runner.runs import Job, StoredRun
 from teamtree.team import mail
@@ -32,8 +33,8 @@ def enlist(member: Member, job: Job, grounds: Grounds, project: Project) -> Memb
 class Playbook:
     def __init__(self, run: StoredRun, grounds: Grounds) -> None:
         self.run, self.team, self.grounds = run, run.team, grounds
-        repo, job = grounds.forest.repo, run.job
-        self.project = Project.at(repo, job.trusted) if job.trusted else Project.of_checkout(repo, job.commit)
+        self.project = Project.of_job(grounds.forest.repo, run.job)
+        self.outfitter = Outfitter(run, grounds.forest, self.project)
         self.instructions = self.project.instructions
 
     @property

@@ -1,6 +1,9 @@
-"""The files that tell a team how to work: instructions and roles, from a source that the user vouches for."""
+"""The files that tell a team how to work: instructions, roles, skills and MCP servers.
 
-from collections.abc import Callable
+They come from a source that the user vouches for.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +12,10 @@ from typing import Self
 from teamtree.git.files import list_files, read_file
 from teamtree.git.repo import Repo
 from teamtree.runner import instructions
+from teamtree.runner.runs import Job
 from teamtree.team.roles import Roles
+from teamtree.team.servers import FILE, Server, parse
+from teamtree.team.skills import Folder, Skills, in_commit, on_disk
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,11 @@ class Project:
     tracked: list[str]
     settings_files: list[str]
     """Those under .claude/, which people often keep out of git."""
+    skill_folders: Callable[[], Iterable[Folder]]
+
+    @classmethod
+    def of_job(cls, repo: Repo, job: Job) -> Self:
+        return cls.at(repo, job.trusted) if job.trusted else cls.of_checkout(repo, job.commit)
 
     @classmethod
     def of_checkout(cls, repo: Repo, commit: str) -> Self:
@@ -28,9 +39,12 @@ class Project:
             full = (root / path).resolve()
             return full.read_bytes() if full.is_relative_to(root) and full.is_file() else None
 
-        found = (path for folder in ("agents", "skills") for path in (root / ".claude" / folder).rglob("*"))
+        found = (root / ".claude/agents").rglob("*")
         return cls(
-            read, list_files(repo, commit), sorted(path.relative_to(root).as_posix() for path in found)
+            read,
+            list_files(repo, commit),
+            sorted(path.relative_to(root).as_posix() for path in found),
+            partial(on_disk, root, confined=True),
         )
 
     @classmethod
@@ -41,6 +55,7 @@ class Project:
             partial(read_file, repo, commit),
             tracked,
             [path for path in tracked if path.startswith(".claude/")],
+            partial(in_commit, repo, commit),
         )
 
     @cached_property
@@ -50,6 +65,19 @@ class Project:
     @cached_property
     def roles(self) -> Roles:
         return Roles(self.read, self.settings_files, Path.home())
+
+    @cached_property
+    def skills(self) -> Skills:
+        """As in Claude Code, a skill in the home folder hides the project's namesake."""
+        return Skills([*on_disk(Path.home(), confined=False), *self.skill_folders()])
+
+    @cached_property
+    def servers(self) -> tuple[list[Server], list[str]]:
+        """With what is wrong with those left out."""
+        try:
+            return parse(self.read(FILE))
+        except OSError as error:
+            return [], [f"{FILE} cannot be read: {error.strerror}."]
 
     def has_role(self, name: str) -> bool:
         """Whether a file claims this name, be it readable or not."""

@@ -58,6 +58,7 @@ async def _play(playbook: Playbook) -> None:
             loop.add_signal_handler(number, scheduler.halt, INTERRUPTED)
     why = "It met an unexpected error."
     try:
+        playbook.outfitter.announce()
         await scheduler.play()
         why = ""
     except Stopped:
@@ -65,6 +66,7 @@ async def _play(playbook: Playbook) -> None:
     except (TeamtreeError, OSError) as error:
         why = str(error)
     finally:
+        await playbook.outfitter.close()
         try:
             await scheduler.workshop.save_all()
         except (TeamtreeError, OSError) as error:

@@ -100,6 +100,7 @@ class Turns:
         finally:
             self._replied(name)
             await shell.close()
+            await kit.close()
 
     async def _call(self, name: str, tools: Hooked, call: ToolCall) -> ToolResult:
         result = await tools.call(call)

@@ -11,7 +11,7 @@ from teamtree.team.members import Member
 from teamtree.team.ownership import Ownership
 from teamtree.team.tasks import Status
 from teamtree.team.team import Team
-from teamtree.tools.spec import ToolResult
+from teamtree.tools.spec import ToolResult, ToolSpec
 from teamtree.tools.views import View
 
 
@@ -59,6 +59,8 @@ class Tool(BaseModel):
     """The name under which a role file allows or denies it. A tool with none is always there."""
     repeatable: ClassVar[bool] = False
     """It changes nothing, so there is no need to remember that it ran."""
+    ready_spec: ClassVar[ToolSpec | None] = None
+    """What the model sees instead, for a tool that is defined elsewhere."""
 
     @model_validator(mode="before")
     @classmethod

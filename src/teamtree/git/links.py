@@ -1,0 +1,38 @@
+"""Tell files from links in a commit, and tracked files from the user's own."""
+
+import os
+import posixpath
+
+from teamtree.git import refs
+from teamtree.git.repo import Repo
+
+_MOST_HOPS = 20
+
+
+class Layout:
+    """The plain files and the links of one commit."""
+
+    def __init__(self, repo: Repo, commit: str) -> None:
+        self._repo = repo
+        rows = [row.split("\t", 1) for row in repo.fields("ls-tree", "-r", "-z", "--full-tree", commit)]
+        self.files = {path for about, path in rows if about.startswith("100")}
+        self.links = {path: about.split()[2] for about, path in rows if about.startswith("120")}
+
+    def real(self, path: str) -> str:
+        """`path` with its links followed. If they leave the commit or loop, it names nothing there."""
+        for _ in range(_MOST_HOPS):
+            path = posixpath.normpath(path)
+            link = next((each for each in self.links if f"{path}/".startswith(f"{each}/")), None)
+            if link is None:
+                return path
+            target = os.fsdecode(self._repo.run("cat-file", "blob", self.links[link]))
+            path = posixpath.join(posixpath.dirname(link), target) + path.removeprefix(link)
+        return ".."
+
+
+def is_tracked(repo: Repo, path: str) -> bool:
+    """Whether the index or HEAD has `path`, or a link or submodule on the way to it, in any letter case."""
+    known = repo.fields("ls-files", "-z", "--cached")
+    if head := refs.lookup(repo, "HEAD"):
+        known += repo.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", head)
+    return any(f"{path.casefold()}/".startswith(f"{name.casefold()}/") for name in known)

@@ -1,0 +1,60 @@
+"""The tool that loads a skill, or one of its supporting files."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from teamtree.errors import Refused, did_you_mean
+from teamtree.team.skills import MAIN, Skills
+from teamtree.tools.blocking import blocking
+from teamtree.tools.desk import Desk, Tool
+from teamtree.tools.reading import MAX_OUTPUT, fitting
+
+
+def skill_tool(skills: Skills) -> type[Tool]:
+    class Skill(Tool):
+        """Load the instructions of a skill from your system prompt's list, or one of its supporting files."""
+
+        limited_as: ClassVar[str] = "Skill"
+        repeatable: ClassVar[bool] = True
+
+        skill: str = Field(description="The skill's name.")
+        args: str = Field("", description="Arguments, if it takes any.")
+        file: str = Field("", description="Read this file of the skill's folder instead.")
+        offset: int = Field(0, ge=0, description="Characters to skip, to go on with a long text.")
+
+        async def run(self, desk: Desk) -> str:
+            text = await blocking(
+                lambda _: (
+                    _file(skills, self.skill, self.file)
+                    if self.file
+                    else _body(skills, self.skill, self.args)
+                )
+            )
+            end = self.offset + MAX_OUTPUT
+            more = f"\n[{len(text) - end} more characters. Go on with offset={end}.]" * (len(text) > end)
+            return text[self.offset : end] + more or "[There is nothing more.]"
+
+    return Skill
+
+
+def _body(skills: Skills, name: str, arguments: str) -> str:
+    skill = skills.get(name)
+    if not (others := [each for each in skill.folder.files() if each != MAIN]):
+        return skill.filled(arguments)
+    shown = fitting(others, 100)
+    note = f"Read its supporting files with Skill's `file`, not with Read: {', '.join(shown)}"
+    note += f" and {len(others) - len(shown)} more." if len(shown) < len(others) else "."
+    note += f" Commands find them in {skill.folder.on_disk}." * bool(skill.folder.on_disk)
+    return f"{skill.filled(arguments)}\n\n[{note}]"
+
+
+def _file(skills: Skills, name: str, path: str) -> str:
+    folder = skills.get(name).folder
+    data = folder.read(path.removeprefix(f"{folder.source}/"))
+    if data is None:
+        hint = did_you_mean(path, folder.files()[:500]) or "Only files inside its folder can be read."
+        raise Refused(f"The skill {name} has no file {path}.", hint)
+    if b"\0" in data[:8000]:
+        raise Refused(f"{path} is a binary or UTF-16 file of {len(data)} bytes.")
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
