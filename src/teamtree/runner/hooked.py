@@ -21,6 +21,8 @@ from teamtree.tools.toolbox import Toolbox
 from teamtree.tools.writing import Changing
 from teamtree.trees import files
 
+_FILE_TOOLS = ("Read", "Write", "Edit")
+
 
 class Hooked:
     def __init__(self, hooking: Hooking, toolbox: Toolbox, desk: Desk, shell: Shell) -> None:
@@ -70,7 +72,7 @@ class Hooked:
 
     def _path(self, call: ToolCall) -> str:
         """The call's file as the tool will find it, so that no link or `..` gets past a hook."""
-        given = str(call.input.get("file_path") or "")
+        given = str(call.input["file_path"]) if call.name in _FILE_TOOLS else ""
         with suppress(Refused):
             return given and self._desk.view().resolve(given)
         return given
@@ -83,7 +85,7 @@ class Hooked:
         tree = await self._shell.tree()
         full = os.path.normpath(tree.path / path)
         given = {**call.input, "file_path": full} if path else call.input
-        facts = {"tool_name": call.name, "tool_input": given, "tool_use_id": call.key}
+        facts: dict[str, Any] = {"tool_name": call.name, "tool_input": given, "tool_use_id": call.key}
         if result and call.name == "Bash":
             facts["tool_response"] = {"stdout": result.text, "stderr": "", "interrupted": False}
         elif result:
@@ -94,14 +96,15 @@ class Hooked:
     async def _updated(self, call: ToolCall, given: dict[str, Any]) -> ToolCall:
         """A hook knows files by their place in its tree, which may be a borrowed one."""
         root, path = (await self._shell.tree()).path, Path(str(given.get("file_path", "")))
-        if path.is_relative_to(root):
+        if call.name in _FILE_TOOLS and path.is_relative_to(root):
             given = given | {"file_path": str(path.relative_to(root))}
         return replace(call, input=given)
 
     async def _after(self, tool: Tool, call: ToolCall, result: ToolResult) -> ToolResult:
-        event, path = Event.POST_TOOL_USE, self._path(call)
+        event = Event.POST_TOOL_USE
         if not self._hooking.hooks.matching(event, call.name):
             return result
+        path = self._path(call)
         written = (await self._shell.tree()).path / path if isinstance(tool, Changing) else None
         was = written and files.read(written)
         ruling = await self._about_tool(event, call, result)

@@ -9,7 +9,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from teamtree.errors import BadInput
 
@@ -71,7 +71,7 @@ class Source:
 
 
 class _Handler(BaseModel):
-    type: str = "command"
+    type: Annotated[str, StringConstraints(strip_whitespace=True)] = "command"
     command: str = ""
     args: list[str] | None = None
     shell: str = "bash"
