@@ -13,7 +13,7 @@ from teamtree.review.findings import SKEPTIC
 from teamtree.review.parts import MAX_PARTS, divide
 from teamtree.review.prompts import prompt
 from teamtree.review.subject import Subject
-from teamtree.runner import letters, preflight, runs
+from teamtree.runner import hook_files, letters, preflight, runs
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.project import Project
 from teamtree.runner.runs import Job, Purpose, StoredRun
@@ -63,6 +63,7 @@ def start_review(
         )
     if run_code:
         grounds.forest.verify_root()
+        hook_files.load(repo, subject.target)
     if division.parts:
         choice.require(engine)
 
@@ -91,6 +92,7 @@ def start_investigation(repo: Repo, question: str, teammates: int, terms: Terms)
         raise BadInput(f"An investigation cannot have {teammates} teammates.", f"Give 1 to {MAX_TEAMMATES}.")
     grounds = Grounds.of(repo, sandboxed=terms.sandboxed)
     grounds.forest.verify_root()
+    hook_files.load(repo)
     choice.require(terms.engine or grounds.settings.engine)
     base = refs.resolve(repo, "HEAD")
     head, model = base if repo.bare else snapshot(repo).commit, terms.model or grounds.settings.model

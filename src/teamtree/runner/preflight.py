@@ -122,6 +122,8 @@ def before_resuming(run: StoredRun) -> Grounds:
             f"Run {run.name} was part of a merge.", f"Run `teamtree clean {run.name}`, and merge again."
         )
     grounds = reopen(run)
+    if not run.job.trusted or run.store.fact("run_code"):
+        hook_files.load(grounds.forest.repo, run.job.trusted)
     grounds.forest.verify_root()
     choice.require(run.job.engine)
     return grounds

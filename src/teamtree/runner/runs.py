@@ -16,12 +16,12 @@ from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
 from teamtree.git.repo import Repo
 from teamtree.merge.model import CheckState
+from teamtree.team.live import is_watched
 from teamtree.team.records import Records
 from teamtree.team.store import Store
 from teamtree.team.team import Team
 
 _NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
-_WATCHED_SECONDS = 5
 
 
 class Purpose(StrEnum):
@@ -123,9 +123,7 @@ class StoredRun:
     @property
     def watched(self) -> bool:
         """Whether a person is looking, and so could answer."""
-        with suppress(FileNotFoundError):
-            return time.time() - (self.folder / "watched").stat().st_mtime < _WATCHED_SECONDS
-        return False
+        return is_watched(self.folder)
 
     @contextmanager
     def held(self) -> Iterator[None]:
