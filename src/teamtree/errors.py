@@ -19,6 +19,10 @@ class BadInput(TeamtreeError):
     """An argument, file, repository or credential that cannot be used."""
 
 
+class NoCredentials(BadInput):
+    """An engine has no key or sign-in."""
+
+
 class GitError(TeamtreeError):
     """Git failed where it should not have."""
 

@@ -3,11 +3,26 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Protocol
 
+from teamtree.team.budget import Budget
 from teamtree.team.members import State
+from teamtree.team.store import Store
 from teamtree.team.transcript import Transcript
 from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
+from teamtree.trees.forest import Forest
+
+
+@dataclass(frozen=True)
+class Works:
+    """What all the engines of a run share."""
+
+    store: Store
+    budget: Budget
+    forest: Forest
+    folder: Path
+    """The run's own folder, which no sandboxed command can write."""
 
 
 @dataclass(frozen=True)

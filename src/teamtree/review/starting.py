@@ -65,7 +65,7 @@ def start_review(
         grounds.forest.verify_root()
         hook_files.load(repo, subject.target)
     if division.parts:
-        choice.require(engine)
+        choice.require(engine, grounds.settings, trusted=False)
 
     job = Job(f"Review {subject.title}", "", subject.base, None, "", 0, model, sandboxed, subject.head)
     run, job = _stage(repo, grounds, terms, replace(job, purpose=Purpose.REVIEW, trusted=subject.target))
@@ -93,7 +93,7 @@ def start_investigation(repo: Repo, question: str, teammates: int, terms: Terms)
     grounds = Grounds.of(repo, sandboxed=terms.sandboxed)
     grounds.forest.verify_root()
     hook_files.load(repo)
-    choice.require(terms.engine or grounds.settings.engine)
+    choice.require(terms.engine or grounds.settings.engine, grounds.settings)
     base = refs.resolve(repo, "HEAD")
     head, model = base if repo.bare else snapshot(repo).commit, terms.model or grounds.settings.model
     job = Job(storable(question), "", base, None, "", 0, model, terms.sandboxed, head)

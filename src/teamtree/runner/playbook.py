@@ -25,7 +25,7 @@ def enlist(member: Member, job: Job, grounds: Grounds, project: Project) -> Memb
     if member.is_writer:
         grounds.forest.verify_root()
     if member.engine and member.engine != job.engine:
-        choice.require(member.engine)
+        choice.require(member.engine, grounds.settings)
     member = member.playing(project.roles.get(member.role)) if member.role else member
     return replace(member, model=member.model or job.model, engine=member.engine or job.engine)
 

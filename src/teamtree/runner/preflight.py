@@ -65,7 +65,7 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
     )
     assemble(Team(Store(Path(":memory:"))))  # A rehearsal, which finds what the rules refuse.
     hook_files.load(repo)
-    choice.require(job.engine)
+    choice.require(job.engine, settings)
 
     for problem in project.roles.problems:
         say(f"A role cannot be used: {problem}")
@@ -125,7 +125,7 @@ def before_resuming(run: StoredRun) -> Grounds:
     if not run.job.trusted or run.store.fact("run_code"):
         hook_files.load(grounds.forest.repo, run.job.trusted)
     grounds.forest.verify_root()
-    choice.require(run.job.engine)
+    choice.require(run.job.engine, grounds.settings, trusted=not run.job.trusted)
     return grounds
 
 

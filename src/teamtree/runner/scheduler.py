@@ -221,7 +221,9 @@ class Scheduler:
         team = self._team
         if team.members[name].state is State.STOPPED:
             return
-        if end.reason is Reason.FATAL:
+        if end.reason is Reason.FATAL and team.members[name].engine != team.members[LEAD].engine:
+            self._failed(name, end.text, "Hand its task to a teammate on another engine.")
+        elif end.reason is Reason.FATAL:
             self.refused = True
             self.halt(end.text)
         elif end.reason is Reason.BUDGET:

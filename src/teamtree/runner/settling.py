@@ -65,7 +65,7 @@ class AgentRung:
         say: Callable[[str], None],
     ) -> None:
         preflight.require_budget(budget)
-        choice.require(grounds.settings.engine)
+        choice.require(grounds.settings.engine, grounds.settings)
         self._repo, self._grounds, self._say = repo, grounds, say
         self._budget, self._model = budget or grounds.settings.budget, model or grounds.settings.model
         self._kept: set[str] = set()
@@ -130,7 +130,7 @@ class AgentRung:
         description = _describe(repo, onto, candidate, paths)
         run = runs.create(repo, runs.choose_name(repo, None, goal))
         refs.move(repo, run.ref, onto, expect="")
-        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, self._model))
+        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, self._model, engine=grounds.settings.engine))
         run.team.spawn(Member(NAME, MemberKind.WRITER, self._model, engine=grounds.settings.engine))
         task = board.create(run.team, "teamtree", goal, description, owner=NAME)
         run.team.set_task(task.id, saved=commit_tree(repo, tree, [onto], goal), marked=tuple(paths))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from teamtree.engines import choice
-from teamtree.engines.base import Engine, Seat, TurnEnd
+from teamtree.engines.base import Reason, Seat, TurnEnd, Works
+from teamtree.engines.choice import Engines
+from teamtree.errors import BadInput
 from teamtree.runner.chatter import Chatter
 from teamtree.runner.hooked import Hooked
 from teamtree.runner.hooking import Hooking
@@ -14,6 +15,7 @@ from teamtree.runner.radar import Radar
 from teamtree.runner.shells import BorrowedShell, Shell, WriterShell
 from teamtree.runner.workshop import Workshop
 from teamtree.team import mail
+from teamtree.team.budget import Budget
 from teamtree.team.store import storable
 from teamtree.team.transcript import Transcript
 from teamtree.tools.desk import Desk, TeamTool
@@ -29,7 +31,8 @@ class Turns:
         self._playbook, self._team, self._forest = playbook, run.team, playbook.grounds.forest
         self._workshop, self._poke = workshop, poke
         self.hooking = Hooking(run, self._forest)
-        self._engine: Engine = choice.open_engine(run.store, run.job.budget)
+        works = Works(run.store, Budget(run.store, run.job.budget), self._forest, run.folder)
+        self._engines = Engines(works)
         self.radar = Radar(run, workshop)
         self.chatter = Chatter(run.team)
         self.replying: dict[str, set[type[TeamTool]]] = {}
@@ -39,7 +42,7 @@ class Turns:
 
     async def close(self) -> None:
         await self.hooking.close()
-        await self._engine.close()
+        await self._engines.close()
 
     async def before_idle(self, name: str) -> None:
         shell = self._shell(name)
@@ -96,7 +99,9 @@ class Turns:
             briefing=partial(self._restate, name),
         )
         try:
-            return await self._engine.turn(seat)
+            return await self._engines[member.engine].turn(seat)
+        except BadInput as error:  # Its engine has gone missing since it joined.
+            return TurnEnd(Reason.FAILED, str(error))
         finally:
             self._replied(name)
             await shell.close()

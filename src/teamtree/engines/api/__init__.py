@@ -1,6 +1,16 @@
 """The engine on the Anthropic Messages API. Importing it imports the SDK, which is slow."""
 
+from teamtree.config.settings import Settings
 from teamtree.engines.api.client import require_credentials
 from teamtree.engines.api.engine import ApiEngine
+from teamtree.engines.base import Works
 
-__all__ = ["ApiEngine", "require_credentials"]
+__all__ = ["ApiEngine", "open_engine", "require", "require_credentials"]
+
+
+def require(name: str, settings: Settings) -> None:
+    require_credentials()
+
+
+def open_engine(name: str, works: Works) -> ApiEngine:
+    return ApiEngine(works.store, works.budget)

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import anthropic
 
 from teamtree.engines.api.reply import Reply
-from teamtree.errors import BadInput
+from teamtree.errors import BadInput, NoCredentials
 
 CONNECT_SECONDS = 10
 LONGEST_CALL_SECONDS = 3600
@@ -52,9 +52,9 @@ def require_credentials() -> None:
     client = _connect()
     key = client.api_key or client.auth_token
     if not (key or client.credentials):
-        raise BadInput(
+        raise NoCredentials(
             "There are no credentials for the Anthropic API.",
-            "Set ANTHROPIC_API_KEY, or see a scripted run with no key: teamtree demo",
+            "Set ANTHROPIC_API_KEY, or see a scripted run with no key: `teamtree demo`.",
         )
     if key and not re.fullmatch(r"[!-~]([ -~]*[!-~])?", key):
         name = "ANTHROPIC_API_KEY" if client.api_key else "ANTHROPIC_AUTH_TOKEN"
