@@ -5,8 +5,6 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from typer._click.globals import get_current_context
-
 from teamtree.cli import trusting
 from teamtree.cli.output import Exit, say
 
@@ -36,17 +34,19 @@ def has_terminal() -> bool:
         return True
 
 
-def play(stored: "StoredRun", grounds: "Grounds", budget: float | None = None) -> Exit:
+def play(
+    stored: "StoredRun", grounds: "Grounds", budget: float | None = None, *, plain: bool, demo: bool = False
+) -> Exit:
+    """With `plain` the result is for a program, so there is no live view even in a terminal."""
     from teamtree.runner import session
 
     if has_terminal():
         trusting.ask(stored)
-    command, stopped = get_current_context(), False
-    for_a_program = command.params.get("as_json") or command.params.get("form", "text") != "text"
-    if has_terminal() and not for_a_program:
+    stopped = False
+    if has_terminal() and not plain:
         from teamtree import tui
 
-        stopped = tui.play(stored, playbook, grounds, budget, demo=command.info_name == "demo")
+        stopped = tui.play(stored, playbook, grounds, budget, demo=demo)
     else:
         from teamtree.cli.progress import progress
 

@@ -66,8 +66,9 @@ def review(
     chosen = choose(repo, subject, base=base, uncommitted=uncommitted)
     stored, grounds = starting.start_review(repo, chosen, panel, terms, run_code=run_code, say=say)
     stored.store.set_facts(post=subject if post else None, fail_on=fail_on)
-    code = Exit.DONE if stored.job.finished else play(stored, grounds)
-    raise typer.Exit(finish_review(stored, Format.JSON if as_json else form, code))
+    form = Format.JSON if as_json else form
+    code = Exit.DONE if stored.job.finished else play(stored, grounds, plain=form is not Format.TEXT)
+    raise typer.Exit(finish_review(stored, form, code))
 
 
 def finish_review(stored: "StoredRun", form: Format, code: Exit) -> Exit:
@@ -121,7 +122,7 @@ def investigate(
 
     terms = starting.Terms(name, budget, model, engine, not no_sandbox)
     stored, grounds = starting.start_investigation(Repo.discover(), question, teammates, terms)
-    code = play(stored, grounds)
+    code = play(stored, grounds, plain=as_json)
     show_investigation(stored, as_json)
     raise typer.Exit(code)
 

@@ -52,14 +52,15 @@ def _finish(stored: "StoredRun", as_json: bool, code: Exit) -> Exit:
         return reviewing.finish_review(
             stored, reviewing.Format.JSON if as_json else reviewing.Format.TEXT, code
         )
-    (reviewing.show_investigation if stored.job.purpose is Purpose.INVESTIGATION else _show_run)(
-        stored, as_json
-    )
+    if stored.job.purpose is Purpose.INVESTIGATION:
+        reviewing.show_investigation(stored, as_json)
+    else:
+        _show_run(stored, as_json)
     return code
 
 
 def _play(stored: "StoredRun", grounds: "Grounds", as_json: bool, budget: float | None = None) -> Exit:
-    return _finish(stored, as_json, play(stored, grounds, budget))
+    return _finish(stored, as_json, play(stored, grounds, budget, plain=as_json))
 
 
 def demo(
@@ -83,7 +84,7 @@ def demo(
             )
         else:
             begun = preflight.start(repo, preflight.Options(GOAL, name="demo", sandboxed=not no_sandbox), say)
-        code = _play(*begun, as_json)
+        code = _finish(begun[0], as_json, play(*begun, plain=as_json, demo=True))
     say(story.closing(repo))
     raise typer.Exit(code)
 

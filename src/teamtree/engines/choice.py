@@ -28,7 +28,7 @@ def require(name: str, settings: Settings, *, trusted: bool = True) -> None:
     """Raise BadInput unless this engine can be used."""
     if not trusted and name in acp_commands(settings):
         raise BadInput(
-            f"{name} cannot review a change: its shell can read its own sign-in, and a change is not trusted.",
+            f"{name} cannot review a change: a change is not trusted, and its shell can read its sign-in.",
             f"Use --engine {API} or --engine {CLAUDE_CODE}.",
         )
     try:

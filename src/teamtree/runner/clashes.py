@@ -48,13 +48,15 @@ def record(team: Team, pair: Pair, tasks: Sequence[str]) -> Pair | None:
     )
     fresh = replace(pair, files=tuple(file for file in pair.files if file.path not in known))
     whole = replace(pair, files=tuple((known | {file.path: file for file in pair.files}).values()))
+    if whole.b < whole.a and whole.b in team.members:  # One order, whichever of the two was seen first.
+        whole, tasks = whole.swapped(), tasks[::-1]
     with team.store.transaction():
         team.conflicts.put(key, MetConflict(whole.to_json(), tuple(tasks)))
         if before and not fresh.files:
             return None
         where = f" in {letters.listed([file.path for file in fresh.files], 5)}" if fresh.files else ""
         what = "fail the check together" if pair.verdict is Verdict.BREAKS else f"conflict{where}"
-        team.store.log(Kind.CONFLICT, None, f"{pair.a} and {pair.b} {what}", a=pair.a, b=pair.b)
+        team.store.log(Kind.CONFLICT, None, f"{whole.a} and {whole.b} {what}", a=pair.a, b=pair.b)
     return fresh
 
 
