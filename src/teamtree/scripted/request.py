@@ -6,6 +6,8 @@ from typing import Any
 
 Block = dict[str, Any]
 
+_PROGRAMS = ("claude-cli", "opencode")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -42,6 +44,11 @@ class Request:
     @property
     def tools(self) -> list[str]:
         return [tool["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether an agent program made it for itself, as for a title: it offers the model no tools."""
+        return not self.tools and self.headers.get("User-Agent", "").startswith(_PROGRAMS)
 
     def _last(self) -> list[Block]:
         said = [message["content"] for message in self.body["messages"] if message["role"] == "user"]

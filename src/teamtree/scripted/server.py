@@ -14,6 +14,7 @@ from teamtree.scripted.steps import Condition, Reply, Script, Step, say
 from teamtree.scripted.transport import Exchange, Listener
 
 CLOSING = say("I have nothing more to do.")
+ASIDE = say("Scripted work")
 POLL_SECONDS = 0.02
 
 
@@ -35,6 +36,7 @@ class ScriptedServer:
     ) -> None:
         """`timeout` bounds each wait. Without `strict`, violations are recorded and the script plays on."""
         self.requests: list[Request] = []
+        self.asides: list[Request] = []
         self.violations: list[str] = []
         self._steps = {member: (_steps(script), threading.Lock()) for member, script in scripts.items()}
         self._context, self._timeout, self._strict, self._port = context, timeout, strict, port
@@ -96,6 +98,9 @@ class ScriptedServer:
             self.violations.append(f"{member}: {violation}")
             return exchange.send_json(400, wire.error(400, violation))
         request = Request(member, body, exchange.headers, arrival)
+        if request.is_aside:
+            self.asides.append(request)
+            return self._play(exchange, ASIDE, body, links)
         with self._arrived:
             self.violations += [f"{member}: {violation}"] if violation else []
             self.requests.append(request)

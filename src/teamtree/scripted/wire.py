@@ -34,7 +34,7 @@ def compose(step: Reply, body: dict[str, Any], digest: str, usage: dict[str, int
     thinks = body.get("thinking", {}).get("type") in ("adaptive", "enabled")
     if thinks and parts and parts[0]["type"] != "thinking":
         parts.insert(0, {"type": "thinking", "thinking": ""})
-    content = [_filled(part, digest) for part in parts]
+    content = [_filled(part, digest, [tool["name"] for tool in body.get("tools", [])]) for part in parts]
     calls = any(block["type"] == "tool_use" for block in content)
     return {
         "id": f"msg_{secrets.token_hex(12)}",
@@ -48,12 +48,19 @@ def compose(step: Reply, body: dict[str, Any], digest: str, usage: dict[str, int
     }
 
 
-def _filled(part: Block, digest: str) -> Block:
+def _filled(part: Block, digest: str, tools: list[str]) -> Block:
     if part["type"] == "thinking":
         return {**part, "signature": sign(digest, part["thinking"])}
     if part["type"] == "tool_use":
-        return {**part, "id": f"toolu_{secrets.token_hex(12)}"}
+        return {**part, "id": f"toolu_{secrets.token_hex(12)}", "name": _offered(part["name"], tools)}
     return part
+
+
+def _offered(name: str, tools: list[str]) -> str:
+    """The name under which the request offers a tool. An agent program puts its MCP server's in front."""
+    return next(
+        (each for each in (name, f"mcp__teamtree__{name}", f"teamtree_{name}") if each in tools), name
+    )
 
 
 def whole(message: dict[str, Any]) -> dict[str, Any]:
