@@ -203,6 +203,7 @@ def test_the_diff_runs_from_the_merge_base(change, subject):
 
 def test_on_the_default_branch_uncommitted_work_is_reviewed_and_nothing_costs_nothing(change):
     nothing = review(change, {}, subject=None)
+    assert nothing.json["outcome"] == "finished" and "no runs yet" in teamtree(change, "status").err
     change.write({"new.py": "draft = 1\n"})
     dirty = review(change, {}, subject=None)
 

@@ -30,14 +30,17 @@ for command in (
     running.send,
     running.approve,
     running.stop,
+    conflicts.conflicts,
     merging.merge,
     repository.land,
     reviewing.review,
     reviewing.investigate,
     repository.clean,
 ):
-    app.command()(command)
-app.command(cls=quick.Command)(conflicts.conflicts)
+    # Given as the short help, a command's line wraps in the list, and is not cut.
+    app.command(cls=quick.Command if command is conflicts.conflicts else None, short_help=command.__doc__)(
+        command
+    )
 
 
 def _version(wanted: bool) -> None:

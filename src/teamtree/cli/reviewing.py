@@ -68,7 +68,11 @@ def review(
     stored.store.set_facts(post=subject if post else None, fail_on=fail_on)
     form = Format.JSON if as_json else form
     code = Exit.DONE if stored.job.finished else play(stored, grounds, plain=form is not Format.TEXT)
-    raise typer.Exit(finish_review(stored, form, code))
+    code = finish_review(stored, form, code)
+    if not stored.store.fact("files"):
+        say("To review edits that are not committed, run `teamtree review --uncommitted` in their worktree.")
+        stored.discard()
+    raise typer.Exit(code)
 
 
 def finish_review(stored: "StoredRun", form: Format, code: Exit) -> Exit:

@@ -79,7 +79,10 @@ def start_review(
             panel.roster(run.store).put(member.name, member)
         for number, part in enumerate(division.parts, 1):
             panel.parts(run.store).put(str(number), part)
-    run.begin(replace(job, told_quiet=not division.parts, finished=not division.parts))
+    run.begin(job)
+    if not division.parts:
+        with run.held():
+            run.set_job(told_quiet=True, finished=True)
     count = f"{len(division.files)} files" + f" in {len(division.parts)} parts" * (len(division.parts) > 1)
     say(f"Reviewing {subject.title}: {subject.base[:10]}..{subject.head[:10]}, {count}.")
     return run, grounds
