@@ -26,7 +26,7 @@ def case(name):
 def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
         names = getattr(metafunc.module, "ENGINES", ENGINES)
-        metafunc.parametrize("engine", map(case, names), indirect=True)
+        metafunc.parametrize("engine", [case(name) for name in names], indirect=True)
 
 
 class Stage:

@@ -75,6 +75,7 @@ def test_an_interrupt_ends_the_command_and_the_member_goes_on_with_the_users_mai
         stored = runs.find(stage.project.repo)
         while not any("sleep 600" in event.text for event in stored.store.events()):
             stored.mark_watched()
+        stored.mark_watched()
         control.interrupt(stored, "a")
         while stored.team.members["a"].detail != "for you":
             stored.mark_watched()

@@ -1,0 +1,63 @@
+"""A member's turn on Claude Code. The program runs only during a turn, so an idle member costs nothing."""
+
+from teamtree.engines import models
+from teamtree.engines.api import history
+from teamtree.engines.api.reply import words
+from teamtree.engines.base import Reason, Seat, TurnEnd, Works
+from teamtree.engines.claude_code import program
+from teamtree.engines.claude_code.link import Broken, connect
+from teamtree.engines.claude_code.memory import Marks
+from teamtree.engines.claude_code.meter import Meter
+from teamtree.engines.claude_code.talk import Answers, Denied, Talk, run_calls
+from teamtree.team.live import Live
+from teamtree.team.store import storable
+
+
+class ClaudeCodeEngine:
+    def __init__(self, works: Works) -> None:
+        self._works = works
+        self._live = Live(works.store)
+
+    async def turn(self, seat: Seat) -> TurnEnd:
+        transcript, model = seat.transcript, models.resolve(seat.model)
+        if not (await run_calls(seat) and history.ended_by_tool(transcript.entries())):
+            transcript.deliver_mail()
+            while history.wants_answer(transcript.entries()):
+                meter = Meter(self._works.budget, seat, model)
+                try:
+                    if not await meter.wait_for_room():
+                        return TurnEnd(Reason.BUDGET, self._works.budget.refusal(model.id))
+                    if failure := await self._talk(seat, model, meter):
+                        return failure
+                except Denied:
+                    return TurnEnd(Reason.FATAL, f"Claude Code's sign-in was refused. {program.SIGN_IN}")
+                except (Broken, OSError) as error:
+                    return TurnEnd(Reason.FAILED, storable(str(error)))
+                finally:
+                    meter.settle()
+        entries = transcript.entries()
+        reply = history.last_reply(entries)[0]
+        reason = Reason.TOOL if history.ended_by_tool(entries) else Reason.SAID
+        return TurnEnd(reason, storable(words(reply.content)) if reply else "")
+
+    async def close(self) -> None:
+        """Nothing is open between turns."""
+
+    async def _talk(self, seat: Seat, model: models.Model, meter: Meter) -> TurnEnd | None:
+        marks, answers = Marks(self._works.store, seat.name), Answers(seat)
+        # An alias is left to the program, which knows its name at the user's provider.
+        flags = [f"--model={seat.model.lower() if seat.model.lower() in models.ALIASES else seat.model}"]
+        if mark := marks.last:
+            flags += [f"--resume={mark.session}", f"--resume-session-at={mark.message}"]
+        variables = {
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(meter.max_tokens),
+            "CLAUDE_CODE_AUTO_COMPACT_WINDOW": str(model.context),
+        }
+        folder = self._works.folder / "claude-code" / seat.name
+        async with (
+            answers.serve() as door,
+            connect(program.launch(seat, folder, door.command, flags, variables)) as link,
+        ):
+            door.admit(link.pid)
+            with self._live.reply(seat.name) as draft:
+                return await Talk(self._works.store, seat, link, answers, meter, marks, draft).run()

@@ -1,0 +1,70 @@
+"""How much of a member's transcript its Claude Code session holds, and the rest as text.
+
+A session is always resumed at a mark, which drops whatever it had after that. So each letter is in
+the model's context once, whenever the program or the runner died.
+"""
+
+import json
+from typing import NamedTuple
+
+from teamtree.engines.api import history
+from teamtree.engines.base import Seat
+from teamtree.engines.claude_code.program import PREFIX, prompt
+from teamtree.team.store import Store
+from teamtree.team.transcript import Block, Entry
+
+LONGEST_RECOUNT = 200_000  # Characters.
+
+
+class Mark(NamedTuple):
+    session: str
+    message: str
+    entry: int
+    """The transcript's last entry that the session holds, up to that message."""
+
+
+class Marks:
+    """The last two. The program saves a message a moment after it shows it, so a kill can lose the last."""
+
+    def __init__(self, store: Store, member: str) -> None:
+        self._store, self._key = store, f"claude-code {member}"
+
+    @property
+    def last(self) -> Mark | None:
+        return next((Mark(*mark) for mark in self._store.fact(self._key, [])), None)
+
+    def add(self, mark: Mark) -> None:
+        self._store.set_facts(**{self._key: [mark, *self._store.fact(self._key, [])[:1]]})
+
+    def drop(self) -> None:
+        self._store.set_facts(**{self._key: self._store.fact(self._key, [])[1:]})
+
+
+def unheard(seat: Seat, entries: list[Entry], heard: int) -> str:
+    """What to say to a session that holds the entries up to the id `heard`."""
+    rest = [entry for entry in entries if entry.id > heard]
+    news = history.news(rest)
+    parts = [block["text"] for block in news]
+    if history.last_reply(rest)[0]:
+        past = [
+            _told(entry.role, block)
+            for entry in rest[0 if heard else 1 :]  # The first is the briefing, which is given afresh.
+            for block in entry.content
+            if not any(block is letter for letter in news)
+        ]
+        recount = "\n".join(past)[-LONGEST_RECOUNT:]
+        parts[:0] = [*([] if heard else [seat.briefing()]), prompt("recount"), recount]
+    return "\n".join(parts) or "Go on."
+
+
+def _told(role: str, block: Block) -> str:
+    """All but mail is quoted, so that a file's text cannot pass for a letter."""
+    if block["type"] == "tool_use":
+        return f"You called {PREFIX}{block['name']}: {_quoted(block['input'])}"
+    if block["type"] == "tool_result":
+        return f"{'Error' if block.get('is_error') else 'Result'}: {_quoted(block['content'])}"
+    return f"You said: {_quoted(block['text'])}" if role == "assistant" else str(block["text"])
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("<mail", r"\u003cmail")

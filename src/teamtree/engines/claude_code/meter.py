@@ -1,0 +1,69 @@
+"""Hold each of the program's model calls against the budget, and record what it used."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from teamtree.engines.api.caller import BYTES_PER_TOKEN
+from teamtree.engines.base import Seat
+from teamtree.engines.models import Model
+from teamtree.team.budget import Budget, Hold
+from teamtree.team.members import State
+from teamtree.team.prices import Usage
+
+_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+
+
+class Meter:
+    def __init__(self, budget: Budget, seat: Seat, model: Model) -> None:
+        self._budget, self._seat, self._model = budget, seat, model
+        self._key = f"context {seat.name}"
+        self._hold: Hold | None = None
+        self._counts = dict.fromkeys(_COUNTS, 0)
+        self.max_tokens = min(budget.output_share(model.id), model.most_output)
+
+    def reserve(self, *, may_shorten: bool = False) -> bool:
+        """Whether the next call fits. A program's longest reply can be set only before it starts."""
+        if not self._hold:
+            self._hold = self._budget.reserve(
+                self._seat.name, self._model.id, self._tokens(), self.max_tokens
+            )
+        if self._hold and may_shorten:
+            self.max_tokens = self._hold.max_tokens
+        elif self._hold and self._hold.max_tokens < self.max_tokens:
+            self.settle()
+        return self._hold is not None
+
+    async def wait_for_room(self) -> bool:
+        while not self.reserve(may_shorten=True):
+            if not self._budget.in_flight:
+                return False
+            self._seat.doing(State.WAITING, "room in the budget")
+            await self._budget.changed()
+        return True
+
+    def count(self, usage: Mapping[str, Any]) -> None:
+        self._counts |= {name: usage[name] for name in _COUNTS if usage.get(name)}
+
+    def settle(self) -> None:
+        """The call is over, however it ended."""
+        usage, hold = Usage(*self._counts.values()), self._hold
+        self._counts, self._hold = dict.fromkeys(_COUNTS, 0), None
+        if hold:
+            self._budget.settle(hold, usage)
+        elif usage.prompt:
+            self._budget.record(self._seat.name, self._model.id, usage)
+        if usage.prompt:
+            last = self._seat.transcript.entries()[-1].id
+            self._budget.store.set_facts(**{self._key: (usage.prompt, last)})
+
+    def compacted(self, before: int, after: int) -> None:
+        """The program does not show that call, so it is charged as if nothing was cached."""
+        self._budget.record(self._seat.name, self._model.id, Usage(input=before, output=after))
+
+    def _tokens(self) -> int:
+        """A high estimate: the count of the last request, plus what has been added."""
+        seat = self._seat
+        tokens, last = self._budget.store.fact(self._key, (0, 0))
+        added = [entry.content for entry in seat.transcript.entries() if entry.id > last]
+        size = len(str(added)) + (0 if tokens else len(str((seat.system, seat.tools))))
+        return min(int(tokens) + size // BYTES_PER_TOKEN, self._model.context)
