@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli import conflicts, merging, quick, repository, reviewing, running, trusting, watching
+from teamtree.cli import (
+    conflicts,
+    merging,
+    quick,
+    repository,
+    reviewing,
+    running,
+    serving,
+    trusting,
+    watching,
+)
 from teamtree.cli.output import Exit, complain
 from teamtree.errors import TeamtreeError
 
@@ -36,6 +46,7 @@ for command in (
     reviewing.review,
     reviewing.investigate,
     repository.clean,
+    serving.mcp,
 ):
     # Given as the short help, a command's line wraps in the list, and is not cut.
     app.command(cls=quick.Command if command is conflicts.conflicts else None, short_help=command.__doc__)(
