@@ -1,8 +1,8 @@
 """Model names, and what each model is known to accept."""
 
-import re
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 from teamtree.team import prices
 
@@ -22,12 +22,18 @@ class Model:
     """Whether it takes adaptive thinking."""
 
 
-@cache
-def resolve(name: str) -> Model:
-    """The model that an alias or id names. An unknown one gets only what any compatible server takes."""
-    model = ALIASES.get(name.lower(), name)
-    found = re.match(r"claude-[a-z]+-(\d+)(?:[-.](\d)(?!\d))?", prices.plain_name(model))
-    version = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+def resolve(name: str, endpoint_id: Callable[[str], str] = str) -> Model:
+    """The model that an alias or id names. An unknown one gets only what any compatible server takes.
+
+    `endpoint_id` turns Anthropic's id for a model into a cloud's.
+    """
+    alias = name.lower()
+    pinned = (
+        os.environ.get(f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL", "").strip() if alias in ALIASES else ""
+    )
+    # Claude Code's mark for a large context window is no part of the id.
+    model = pinned.removesuffix("[1m]") or endpoint_id(ALIASES.get(alias, name.removesuffix("[1m]")))
+    version = prices.version(model)
     context = min(prices.context_window(model) or UNKNOWN_CONTEXT, LARGEST_CONTEXT)
     most_output = 64_000 if version >= (4, 5) else 32_000 if version >= (4, 0) else 8192
     return Model(model, context, most_output, thinks=version >= (4, 6))

@@ -1,9 +1,13 @@
 """What a model charges and how much it can read, from the offline table in genai-prices."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
+
+from teamtree.config.switches import is_on
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -35,17 +39,29 @@ def cost(model: str, usage: Usage) -> float | None:
         cache_read_tokens=usage.cache_read,
         output_tokens=usage.output,
     )
-    return float(known.model.calc_price(counts, known.provider).total_price)
+    return float(known.model.calc_price(counts, known.provider).total_price) * _premium(model)
+
+
+def _premium(model: str) -> float:
+    """Vertex charges more in a region than on its global endpoint, under the same id."""
+    regional = is_on("CLAUDE_CODE_USE_VERTEX") and os.environ.get("CLOUD_ML_REGION", "") not in ("", "global")
+    return 1.1 if regional and version(model) >= (4, 5) else 1
+
+
+def version(model: str) -> tuple[int, int]:
+    """A Claude model's version, from 4 on. Any other model has (0, 0)."""
+    found = re.match(r"claude-[a-z]+-(\d+)(?:[-.](\d)(?!\d))?", plain_name(model))
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def context_window(model: str) -> int | None:
-    known = _look_up(model)
+    known = _look_up(plain_name(model))
     return known.model.context_window if known else None
 
 
 def plain_name(model: str) -> str:
     """A Claude model's own id, without what a gateway puts around it: `us.anthropic.claude-x-v1:0`."""
-    found = re.search(r"(claude-.+?)(-v\d+(:\d+)?)?$", model)
+    found = re.search(r"(claude-.+?)(-v\d+(:\d+)?)?(@\w+)?$", model)
     return found[1] if found else model
 
 
@@ -53,9 +69,15 @@ def plain_name(model: str) -> str:
 def _look_up(model: str) -> "PriceCalculation | None":
     import genai_prices
 
-    try:
-        known = genai_prices.calc_price(genai_prices.Usage(output_tokens=1000), plain_name(model))
-    except LookupError:
+    # Bedrock's regional profiles cost more than the same model does at Anthropic.
+    places = [(model.rpartition("/")[2], "aws")] if "anthropic.claude-" in model else []
+    for name, provider in [*places, (plain_name(model), None)]:
+        with suppress(LookupError):
+            known = genai_prices.calc_price(
+                genai_prices.Usage(output_tokens=1000), name, provider_id=provider
+            )
+            break
+    else:
         return None
     # With a price of nothing, the budget would never stop a run.
     return known if known.total_price else None

@@ -1,6 +1,7 @@
 """One model call, from the team's backoff and budget through to a whole reply."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import partial
 from teamtree.engines.api import history
 from teamtree.engines.api.backoff import Backoff, Streak
 from teamtree.engines.api.client import CallFailed, Client, Fault
+from teamtree.engines.api.dialects import Dialect
 from teamtree.engines.api.reply import Reply
 from teamtree.engines.base import Reason, Seat, TurnEnd
 from teamtree.engines.models import Model
@@ -37,6 +39,10 @@ class ContextFull(Exception):
     fits: bool = False
 
 
+class _Rephrase(Exception):
+    """The server refused something that the next request will leave out."""
+
+
 class Caller:
     def __init__(self, store: Store, budget: Budget, client: Client) -> None:
         self._store, self._budget, self._client = store, budget, client
@@ -44,6 +50,7 @@ class Caller:
         self._live = Live(store)
         self._measured: dict[str, tuple[int, int]] = {}
         self._cached: dict[int, asyncio.Event] = {}
+        self._dialects: dict[str, Dialect] = defaultdict(Dialect)
 
     def tokens(self, member: str, body: bytes) -> int:
         """A high estimate: the server's count of the member's last request, plus what has been added."""
@@ -65,6 +72,8 @@ class Caller:
         while True:
             try:
                 return await self._attempt(seat, model, max_tokens, compose)
+            except _Rephrase:
+                continue
             except CallFailed as failure:
                 delay = self._next_try(model, streak, failure)
                 text = f"{failure.text} Trying again in {delay:.0f} s."
@@ -76,13 +85,19 @@ class Caller:
         self, seat: Seat, model: Model, max_tokens: int, compose: Callable[[], bytes]
     ) -> Reply:
         cached = await self._let_one_go_first(seat, model)
+        dialect = self._dialects[model.id]
+        max_tokens = min(max_tokens, dialect.most_output or max_tokens)
         hold, body = await self._reserve(seat, model, max_tokens, compose)
         with self._live.reply(seat.name) as on_text:
             reply, estimate = Reply(cached.set, on_text), self.tokens(seat.name, body)
             try:
                 seat.doing(State.WORKING, "thinking")
-                request = history.with_max_tokens(body, hold.max_tokens)
+                request = dialect.spoken(history.with_max_tokens(body, hold.max_tokens))
                 await self._client.stream(seat.name, request, reply, partial(self._live.limits, model.id))
+            except CallFailed as failure:
+                if failure.objection and self._adapt(model, dialect, request, failure):
+                    raise _Rephrase from None
+                raise
             finally:
                 cached.set()
                 self._budget.settle(hold, reply.usage(estimate))
@@ -95,6 +110,15 @@ class Caller:
         if reply.stop_reason == "max_tokens" and hold.max_tokens < max_tokens:
             raise GiveUp(TurnEnd(Reason.BUDGET, self._budget.refusal(model.id)))
         return reply
+
+    def _adapt(self, model: Model, used: Dialect, request: bytes, failure: CallFailed) -> bool:
+        """Whether a plainer request can follow. Of members refused together, the first speaks for all."""
+        if self._dialects[model.id] != used:
+            return True
+        if found := used.after(failure.objection, request, too_long=failure.fault is Fault.TOO_LONG):
+            self._dialects[model.id], change = found
+            self._store.log(Kind.WARNING, None, f"{failure.text} Calls to {model.id} now {change}.")
+        return bool(found)
 
     async def _let_one_go_first(self, seat: Seat, model: Model) -> asyncio.Event:
         """A prefix is cached once a reply to it has begun, so calls made together would each pay for it."""

@@ -1,6 +1,7 @@
-"""The only code that touches the SDK: credentials, one streamed call, and what its failures mean."""
+"""One streamed call through the SDK, and what its failures mean."""
 
 import asyncio
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,13 +11,15 @@ from urllib.parse import quote
 
 import anthropic
 
+from teamtree.engines.api.endpoints import connect
 from teamtree.engines.api.reply import Reply
-from teamtree.errors import BadInput, NoCredentials
 
 CONNECT_SECONDS = 10
 LONGEST_CALL_SECONDS = 3600
 
-_SET_A_KEY = "Set ANTHROPIC_API_KEY to a valid key."
+_NO_SUCH_MODEL = re.compile(
+    r"model identifier|inference profile", re.IGNORECASE
+)  # Bedrock gives these a 400.
 _TOO_LONG = re.compile(r"too long|context[ _](length|limit|size|window)", re.IGNORECASE)
 # An error in mid-stream comes under status 200, and only its type says what it is.
 _STATUSES: dict[str | None, int] = {
@@ -28,6 +31,9 @@ _STATUSES: dict[str | None, int] = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "overloaded_error": 529,
+    "validationException": 400,
+    "throttlingException": 429,
+    "serviceUnavailableException": 503,
 }
 
 
@@ -45,34 +51,23 @@ class CallFailed(Exception):
     fault: Fault
     text: str
     retry_after: float | None = None
+    objection: str = ""
+    """The server's own words, if it found fault with the request."""
 
 
 def require_credentials() -> None:
-    """Raise BadInput unless the SDK finds credentials and an address. Nothing is sent."""
-    client = _connect()
-    key = client.api_key or client.auth_token
-    if not (key or client.credentials):
-        raise NoCredentials(
-            "There are no credentials for the Anthropic API.",
-            "Set ANTHROPIC_API_KEY, or see a scripted run with no key: `teamtree demo`.",
-        )
-    if key and not re.fullmatch(r"[!-~]([ -~]*[!-~])?", key):
-        name = "ANTHROPIC_API_KEY" if client.api_key else "ANTHROPIC_AUTH_TOKEN"
-        raise BadInput(
-            f"{name} holds a stray space, a line break or a character that is not ASCII.", "Set it again."
-        )
-    if client.base_url.scheme not in ("http", "https") or not client.base_url.host:
-        raise BadInput("ANTHROPIC_BASE_URL is not a URL.", "Start it with https://, or unset it.")
+    """Raise BadInput unless there are credentials and an address. No model is called."""
+    connect()
 
 
-def _connect() -> anthropic.AsyncAnthropic:
-    try:
-        return anthropic.AsyncAnthropic(max_retries=0)
-    except Exception as error:  # Profiles, URLs, proxies and certificates each raise their own kind.
-        raise BadInput(
-            f"The Anthropic client cannot be set up: {error}",
-            "Check the ANTHROPIC_* and proxy variables of your environment.",
-        ) from None
+def _words(error: anthropic.APIStatusError) -> str:
+    """What the server said. Bedrock puts it at the top of its answer, and Vertex in a list."""
+    match error.body:
+        case {"message": str(said)} | [{"error": {"message": str(said)}}]:
+            pass
+        case _:
+            said = str(error.api_message or error.message)
+    return " ".join(said.split())[:500].rstrip(".")
 
 
 def _limits(headers: Mapping[str, str]) -> dict[str, float]:
@@ -89,23 +84,26 @@ def _limits(headers: Mapping[str, str]) -> dict[str, float]:
 
 class Client:
     def __init__(self, stall_seconds: float) -> None:
-        self._sdk = _connect()
+        self.endpoint = connect()
+        self._sdk = self.endpoint.sdk
         self._timeout = anthropic.Timeout(stall_seconds, connect=CONNECT_SECONDS)
 
     async def stream(
         self, member: str, body: bytes, reply: Reply, on_limits: Callable[[dict[str, float]], None]
     ) -> None:
         """Feed one whole answer to `reply`, or raise CallFailed. A refusal reports rate limits too."""
+        endpoint = self.endpoint
+        payload: dict[str, Any] = {"body": json.loads(body)} if endpoint.rewrites else {"content": body}
         try:
             async with asyncio.timeout(LONGEST_CALL_SECONDS):
                 # `messages.stream` would walk the whole history and build a model for each event.
                 events = await self._sdk.post(
                     "/v1/messages",
                     cast_to=object,
-                    content=body,
                     options={"headers": {"X-Teamtree-Member": quote(member)}, "timeout": self._timeout},
                     stream=True,
                     stream_cls=anthropic.AsyncStream[Any],
+                    **payload,
                 )
                 on_limits(_limits(events.response.headers))
                 async with events:
@@ -115,12 +113,13 @@ class Client:
             on_limits(_limits(error.response.headers))
             raise self._refusal(error) from None
         except (anthropic.APITimeoutError, TimeoutError):
-            raise CallFailed(Fault.STALLED, "The API stopped answering.") from None
-        except anthropic.APIConnectionError:
+            raise CallFailed(Fault.STALLED, f"{endpoint.name} stopped answering.") from None
+        except endpoint.passing_errors:
             host = self._sdk.base_url.netloc.decode()
             raise CallFailed(Fault.BROKEN, f"The connection to {host} failed.") from None
-        except anthropic.AnthropicError as error:
-            raise CallFailed(Fault.DENIED, f"The credentials cannot be used: {error} {_SET_A_KEY}") from None
+        except endpoint.sign_in_errors as error:
+            text = f"The credentials cannot be used: {error} {endpoint.sign_in}"
+            raise CallFailed(Fault.DENIED, text) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise CallFailed(Fault.BROKEN, f"The API's answer cannot be read: {error!r}.") from None
         if not reply.stop_reason:
@@ -131,22 +130,24 @@ class Client:
 
     def _refusal(self, error: anthropic.APIStatusError) -> CallFailed:
         status = error.status_code if error.status_code != 200 else _STATUSES.get(error.type, 500)
-        said = " ".join(str(error.api_message or error.message).split())[:500].rstrip(".")
-        text = f"The API answered {status}: {said}."
+        said, endpoint = _words(error), self.endpoint
+        text, objection = f"{endpoint.name} answered {status}: {said}.", said if status in (400, 422) else ""
         if status in (401, 403):
-            return CallFailed(Fault.DENIED, f"{text} {_SET_A_KEY}")
+            return CallFailed(Fault.DENIED, f"{text} {endpoint.sign_in}")
         if status == 402 or "credit balance" in said:
             return CallFailed(Fault.DENIED, f"{text} Check the account's billing.")
-        if status == 413 or (status == 400 and _TOO_LONG.search(said)):
-            return CallFailed(Fault.TOO_LONG, text)
-        if status == 404:
-            return CallFailed(Fault.REJECTED, f"{text} Check the model's name and ANTHROPIC_BASE_URL.")
+        if status == 413 or _TOO_LONG.search(objection):
+            return CallFailed(Fault.TOO_LONG, text, objection=objection)
+        if status == 404 or _NO_SUCH_MODEL.search(objection):
+            hint = f"Check the model's name and {endpoint.url_variable}."
+            pin = "ANTHROPIC_DEFAULT_OPUS_MODEL, _SONNET_MODEL and _HAIKU_MODEL set what the aliases mean."
+            return CallFailed(Fault.REJECTED, f"{text} {hint} {pin}")
         if status < 500 and status not in (408, 409, 429):
-            return CallFailed(Fault.REJECTED, text)
+            return CallFailed(Fault.REJECTED, text, objection=objection)
         retry_after = self._sdk._parse_retry_after_header(error.response.headers)
         return CallFailed(Fault.BUSY if status in (429, 503, 529) else Fault.BROKEN, text, retry_after)
 
     @property
     def renews_tokens(self) -> bool:
         """Whether the SDK drops a refused token, so that the next call is sent with a new one."""
-        return self._sdk.credentials is not None
+        return isinstance(self._sdk, anthropic.AsyncAnthropic) and self._sdk.credentials is not None

@@ -35,7 +35,7 @@ class ApiEngine:
 
     async def turn(self, seat: Seat) -> TurnEnd:
         try:
-            return await self._turn(seat, models.resolve(seat.model))
+            return await self._turn(seat, models.resolve(seat.model, self._client.endpoint.model_id))
         except GiveUp as stop:
             return stop.end
 

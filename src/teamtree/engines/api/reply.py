@@ -1,6 +1,7 @@
 """A model's reply, put together from the events of its stream."""
 
 import json
+import secrets
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -71,6 +72,11 @@ class Reply:
         blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
             blocks.pop()
+        ids = set()
+        for call in (block for block in blocks if block["type"] == "tool_use"):
+            if not isinstance(call.get("id"), str) or not call["id"] or call["id"] in ids:
+                call["id"] = f"toolu_{secrets.token_hex(12)}"  # Some compatible servers give none.
+            ids.add(call["id"])
         return blocks
 
     def _count(self, usage: dict[str, Any] | None) -> None:

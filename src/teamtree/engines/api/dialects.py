@@ -1,0 +1,63 @@
+"""What a compatible server has refused, so that the whole team stops sending it."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+LEAST_OUTPUT = 1024
+# With less, a smaller reply is the wrong way to make room: the context should be compacted.
+LEAST_BESIDE_CONTEXT = 4096
+
+_MAX_TOKENS = re.compile(r"max[ _](completion[ _]|output[ _]|new[ _])?tokens|output tokens|in the completion")
+_NUMBER = re.compile(r"(?<![\w.-])\d{3,}(?![\w-])")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    thinking: bool = True
+    cache_control: bool = True
+    system_array: bool = True
+    most_output: int | None = None
+
+    def spoken(self, body: bytes) -> bytes:
+        """The request, without what was refused."""
+        if self.thinking and self.cache_control and self.system_array:
+            return body
+        request = json.loads(body)
+        if not self.thinking:
+            request.pop("thinking", None)
+            for message in request["messages"]:
+                message["content"] = [each for each in message["content"] if "thinking" not in each["type"]]
+        if not self.cache_control:
+            for block in _blocks(request):
+                block.pop("cache_control", None)
+        if not self.system_array and "system" in request:
+            request["system"] = "\n\n".join(block["text"] for block in request["system"])
+        return json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode()
+
+    def after(self, refusal: str, body: bytes, *, too_long: bool) -> "tuple[Dialect, str] | None":
+        """A plainer dialect and what it changes, if the refusal names something that `body` holds."""
+        request, said = json.loads(body), refusal.lower()
+        blocks = _blocks(request)
+        if not too_long:
+            if re.search("cache_control|prompt caching", said) and any("cache_control" in b for b in blocks):
+                return replace(self, cache_control=False), "go without cache_control"
+            thinks = "thinking" in request or any("thinking" in block["type"] for block in blocks)
+            if thinks and re.search("thinking|adaptive", said):
+                return replace(self, thinking=False), "go without thinking"
+            if isinstance(request.get("system"), list) and re.search(r"\bsystem\b", said):
+                return replace(self, system_array=False), "have the system prompt as one string"
+        # Anthropic's "exceed context limit" is about one member's history, and not about the model.
+        if _MAX_TOKENS.search(said) and "exceed context limit" not in said:
+            sent = request["max_tokens"]
+            named = [n for n in map(int, _NUMBER.findall(said)) if LEAST_OUTPUT <= n < sent and not too_long]
+            most = max(named, default=max(sent // 2, LEAST_BESIDE_CONTEXT if too_long else LEAST_OUTPUT))
+            if most < sent:
+                return replace(self, most_output=most), f"ask for at most {most:,} tokens"
+        return None
+
+
+def _blocks(request: dict[str, Any]) -> list[dict[str, Any]]:
+    parts = [request.get("system"), *(message["content"] for message in request["messages"])]
+    return [block for part in parts if isinstance(part, list) for block in part]

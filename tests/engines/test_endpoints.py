@@ -1,0 +1,245 @@
+"""The SDK's real clients, with dummy credentials, against a loopback front."""
+
+import json
+import sys
+
+import pytest
+
+from teamtree.engines import models
+from teamtree.engines.api import ApiEngine, backoff, require_credentials
+from teamtree.engines.base import Reason, TurnEnd
+from teamtree.errors import BadInput
+from teamtree.scripted import call, reply, say
+from teamtree.team import prices
+from teamtree.team.budget import spend
+from teamtree.team.store import Kind
+from tests.engines.fronts import Front, frame
+
+DONE = TurnEnd(Reason.SAID, "Done.")
+AWS = {"AWS_ACCESS_KEY_ID": "dummy-id", "AWS_SECRET_ACCESS_KEY": "dummy-secret", "AWS_REGION": "eu-west-1"}
+BEDROCK, VERTEX, FOUNDRY = ({f"CLAUDE_CODE_USE_{name}": "1"} for name in ("BEDROCK", "VERTEX", "FOUNDRY"))
+
+
+@pytest.fixture(autouse=True)
+def front(home, monkeypatch):
+    """No credential chain looks for a metadata service. Were anything to leave, it would arrive here."""
+    server = Front()
+    env = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "NO_PROXY": "127.0.0.1"}
+    env |= dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), server.url.removeprefix("http://"))
+    env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "AWS_EC2_METADATA_SERVICE_ENDPOINT"), server.url)
+    env |= {f"ANTHROPIC_{name}_BASE_URL": server.url for name in ("BEDROCK", "VERTEX", "FOUNDRY")}
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(backoff, "DELAYS", (0.001,) * len(backoff.DELAYS))
+    yield server
+    server.shutdown()
+    server.server_close()
+    assert server.strays == []
+
+
+@pytest.fixture
+def through(play, front, monkeypatch):
+    def through(env, **scripts):
+        team = play(**scripts or {"a": [call("Echo", text="héllo"), say("Done.")]})
+        front.behind = team.server.url
+        for name, value in (env | {"ANTHROPIC_BASE_URL": front.url}).items():
+            monkeypatch.setenv(name, value)
+        team.run(team.engine.close())
+        team.engine = ApiEngine(team.store, team.budget)
+        return team
+
+    return through
+
+
+def test_bedrock_gets_signed_requests_for_the_profile_of_its_region(through, front):
+    team = through(BEDROCK | AWS)
+
+    assert team.turn() == DONE
+
+    seen = front.seen[-1]
+    assert seen.path == "/model/eu.anthropic.claude-sonnet-5-6/invoke-with-response-stream"
+    assert seen.headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=dummy-id/")
+    assert "x-api-key" not in seen.headers
+    assert not {"model", "stream"} & set(seen.body)
+    assert team.ran[0].input == {"text": "héllo"}
+    assert spend(team.store)["a"].usd > 0
+
+
+def test_bedrock_is_tried_again_after_throttling_in_mid_stream_and_after_a_damaged_frame(through, front):
+    throttled = frame({"message": "Slow down"}, "exception", "throttlingException")
+    answers = iter([(200, throttled), (200, throttled[:-1] + b"?")])
+    front.refuse = lambda body: next(answers, None)
+    team = through(BEDROCK | {"AWS_REGION": "us-east-1", "AWS_BEARER_TOKEN_BEDROCK": "dummy-token"})
+
+    assert team.turn() == DONE
+    assert team.logged(Kind.RETRY)[0].startswith("Bedrock answered 429: Slow down.")
+    assert front.seen[0].headers["authorization"] == "Bearer dummy-token"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "reason", "step"),
+    [
+        (403, "The security token is expired", Reason.FATAL, "aws sso login"),
+        (400, "The provided model identifier is invalid", Reason.FAILED, "ANTHROPIC_DEFAULT_OPUS_MODEL"),
+    ],
+)
+def test_a_refusal_by_bedrock_gives_its_words_and_the_next_step(
+    through, front, status, message, reason, step
+):
+    front.refuse = lambda body: (status, {"message": message})
+
+    end = through(BEDROCK | AWS).turn()
+
+    assert end.reason is reason
+    assert end.text.startswith(f"Bedrock answered {status}: {message}.")
+    assert step in end.text
+
+
+def test_vertex_gets_the_default_credentials_and_its_own_form_of_a_dated_id(through, front, home):
+    user = dict.fromkeys(("client_id", "client_secret", "refresh_token", "token"), "dummy")
+    (home / "adc.json").write_text(
+        json.dumps(user | {"type": "authorized_user", "expiry": "2999-01-01T00:00:00"})
+    )
+    env = {"GOOGLE_APPLICATION_CREDENTIALS": str(home / "adc.json"), "ANTHROPIC_VERTEX_PROJECT_ID": "shop"}
+    team = through(VERTEX | env)
+
+    assert team.turn(model="claude-haiku-4-5-20251001") == DONE
+
+    model = "publishers/anthropic/models/claude-haiku-4-5@20251001"
+    assert front.seen[0].path == f"/projects/shop/locations/global/{model}:streamRawPredict"
+    assert front.seen[0].headers["authorization"] == "Bearer dummy"
+    assert spend(team.store)["a"].usd > 0
+
+
+@pytest.mark.parametrize(
+    ("variable", "header", "value"),
+    [("API_KEY", "api-key", "dummy"), ("AUTH_TOKEN", "authorization", "Bearer dummy")],
+)
+def test_foundry_gets_its_own_key_and_the_deployment_pinned_to_an_alias(
+    through, front, variable, header, value
+):
+    env = {f"ANTHROPIC_FOUNDRY_{variable}": "dummy", "ANTHROPIC_DEFAULT_SONNET_MODEL": "ours[1m]"}
+
+    assert through(FOUNDRY | env).turn() == DONE
+
+    assert (front.seen[0].headers[header], front.seen[0].body["model"]) == (value, "ours")
+    assert "scripted-dummy-key" not in str(front.seen[0].headers)
+
+
+@pytest.mark.parametrize("token", ["", "for-the-gateway"])
+@pytest.mark.parametrize("cloud", ["BEDROCK", "VERTEX", "FOUNDRY"])
+def test_a_gateway_gets_only_its_own_token(through, front, cloud, token):
+    env = {f"CLAUDE_CODE_USE_{cloud}": "true", f"CLAUDE_CODE_SKIP_{cloud}_AUTH": "1"}
+    env |= {"ANTHROPIC_VERTEX_PROJECT_ID": "shop", "ANTHROPIC_AUTH_TOKEN": token}
+
+    assert through(env, a=[say("Done.")]).turn() == DONE
+
+    sent = {name: value for name, value in front.seen[0].headers.items() if "key" in name or "auth" in name}
+    assert sent == ({"authorization": f"Bearer {token}"} if token else {})
+
+
+@pytest.mark.parametrize(
+    ("env", "step"),
+    [
+        (BEDROCK, "Set AWS_REGION"),
+        (BEDROCK | {"AWS_REGION": "us-east-1"}, "aws sso login"),
+        (BEDROCK | AWS | {"AWS_PROFILE": "absent"}, "absent"),
+        (
+            BEDROCK | AWS | {"ANTHROPIC_BEDROCK_BASE_URL": "gateway"},
+            "ANTHROPIC_BEDROCK_BASE_URL is not a URL",
+        ),
+        (BEDROCK | VERTEX, "Keep one"),
+        (VERTEX, "gcloud auth application-default login"),
+        (VERTEX | {"CLAUDE_CODE_SKIP_VERTEX_AUTH": "1"}, "Set ANTHROPIC_VERTEX_PROJECT_ID"),
+        (FOUNDRY, "Set ANTHROPIC_FOUNDRY_API_KEY"),
+        (FOUNDRY | {"ANTHROPIC_FOUNDRY_BASE_URL": ""}, "Set ANTHROPIC_FOUNDRY_RESOURCE"),
+    ],
+)
+def test_a_cloud_that_is_half_set_up_gives_the_next_step(monkeypatch, env, step):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+
+    with pytest.raises(BadInput, match=step):
+        require_credentials()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    monkeypatch.setitem(sys.modules, "boto3", None)
+
+    with pytest.raises(BadInput, match=r"\[bedrock\]"):
+        require_credentials()
+
+
+@pytest.mark.parametrize("model", models.ALIASES.values())
+def test_a_regional_endpoint_costs_a_tenth_more_than_a_global_one(model, monkeypatch):
+    usage = prices.Usage(1000, 1000, 1000, 1000)
+    usual = prices.cost(model, usage)
+
+    assert prices.cost(f"global.anthropic.{model}", usage) == pytest.approx(usual)
+    assert prices.cost(f"us.anthropic.{model}", usage) == pytest.approx(usual * 1.1)
+    assert models.resolve(f"eu.anthropic.{model}").context == models.resolve(model).context
+    monkeypatch.setenv("CLAUDE_CODE_USE_VERTEX", "1")
+    assert prices.cost(model, usage) == usual
+    monkeypatch.setenv("CLOUD_ML_REGION", "europe-west1")
+    assert prices.cost(model, usage) == pytest.approx(usual * 1.1)
+
+
+def older_server(body):
+    for refused, words in [
+        ("thinking" in body, "thinking: Extra inputs are not permitted"),
+        (isinstance(body["system"], list), "system: Input should be a valid string"),
+        ("cache_control" in json.dumps(body), "Unknown field cache_control"),
+        (body["max_tokens"] > 4096, "max_tokens must be in the range [1, 4096]"),
+    ]:
+        if refused:
+            return 400, {"error": {"message": words}}
+    return None
+
+
+def test_what_an_older_server_refuses_is_dropped_once_for_the_whole_team(through, front):
+    front.refuse = older_server
+    team = through({}, **{name: [call("Echo"), say("Done.")] for name in "abc"})
+
+    assert team.together(team.start("a"), team.start("b")) == [DONE, DONE]
+    before = len(front.seen)
+    assert team.turn("c") == DONE
+
+    assert len(front.seen) - before == 2
+    assert len(team.logged(Kind.WARNING)) == 4
+    assert team.logged(Kind.RETRY) == []
+    assert front.seen[-1].body["max_tokens"] == 4096
+    assert front.seen[-1].body["system"].endswith("\n\nYour own part.")
+
+
+def test_max_tokens_is_halved_until_it_fits_a_small_context(through, front):
+    said = {"detail": "max_tokens is too large for this model's context length of 16384"}
+    front.refuse = lambda body: (422, said) if body["max_tokens"] > 6000 else None
+
+    assert through({}).turn() == DONE
+    assert 3000 < front.seen[-1].body["max_tokens"] <= 6000
+
+
+def test_a_refusal_that_dropping_does_not_cure_ends_the_turn(through, front):
+    front.refuse = lambda body: (400, {"error": {"message": "No thinking, system or max_tokens suits me"}})
+
+    assert through({}).turn().reason is Reason.FAILED
+    assert len(front.seen) < 12
+
+
+def test_a_server_that_gives_no_usage_and_no_tool_ids_is_paid_for_and_answered(through, front):
+    def strip(event):
+        event.pop("usage", None)
+        event.get("message", {}).pop("usage", None)
+        event.get("content_block", {}).pop("id", None)
+
+    front.alter = strip
+    team = through({}, a=[reply(call("Echo", text="one"), call("Echo", text="two")), say("Done.")])
+
+    assert team.turn() == DONE
+
+    calls, results = (message["content"] for message in front.seen[-1].body["messages"][-2:])
+    ids = [block["id"] for block in calls if block["type"] == "tool_use"]
+    assert [block["tool_use_id"] for block in results] == ids
+    assert len(set(ids)) == 2
+    assert spend(team.store)["a"].usd > 0
