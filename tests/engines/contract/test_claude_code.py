@@ -9,7 +9,7 @@ import pytest
 from teamtree.engines.claude_code import link, program
 from teamtree.errors import BadInput
 from teamtree.runner import runs
-from teamtree.scripted import call, fail, reply, say
+from teamtree.scripted import ScriptedServer, call, fail, reply, say
 from teamtree.team.budget import spend
 from tests import teams
 from tests.teams import done, plan, reviewer, task, write, writer
@@ -44,7 +44,7 @@ def test_no_settings_hooks_or_notes_are_loaded_and_mail_stays_text(stage, engine
     settings = {"hooks": {"SessionStart": hook, "PreToolUse": hook}}
     servers = {"mcpServers": {"x": {"command": "touch", "args": [str(ran_file)]}}}
     stage.project.commit({".claude/settings.json": json.dumps(settings), ".mcp.json": json.dumps(servers)})
-    stage.project.write({"CLAUDE.local.md": "hunter2"})
+    stage.project.write({"CLAUDE.md": "Given by teamtree.", "AGENTS.md": "Also given."})
     (home / ".claude").mkdir()
     (home / ".claude/CLAUDE.md").write_text("hunter2")
     own = {"env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Gateway: mine"}}
@@ -55,6 +55,8 @@ def test_no_settings_hooks_or_notes_are_loaded_and_mail_stays_text(stage, engine
 
     assert goal in ran.heard("lead") and not ran_file.exists()
     assert not any("hunter2" in told(request) for request in ran.server.requests)
+    last = told(ran.server.requests[-1])
+    assert last.count("Given by teamtree.") <= 1 and last.count("Also given.") <= 1
     assert ran.server.requests[0].headers["X-Gateway"] == "mine"
 
 
@@ -104,6 +106,30 @@ def test_a_crash_or_hang_fails_the_member_which_goes_on_even_with_its_session_go
     last = told(ran.server.calls("a")[-1])
     assert (ran.code, stage.merged()) == (0, ["a.txt"]) and cause in ran.heard("lead")
     assert (last.count("Try again."), last.count("I chose walnuts.")) == (1, 1) and "Please: Add." in last
+
+
+def test_its_history_only_grows_over_many_wakes(stage, engine):
+    lead = plan(writer("a", **ON), *(task(f"Add {name}", "a") for name in "wxyz"))
+    script = [reply(write(name, "\n"), done(number)) for number, name in enumerate("wxyz", 1)]
+
+    ran = stage.run({"lead": lead, "a": script})
+
+    assert (ran.code, stage.merged(), len(ran.server.calls("a"))) == (0, list("wxyz"), 4)
+    assert [message["role"] for message in ran.server.calls("a")[-1].body["messages"]].count("assistant") == 3
+
+
+def test_after_it_compacts_its_context_it_is_told_its_task_again(stage, engine):
+    full = reply(call("TaskList"), usage={"input_tokens": 195_000})
+    script = [call("TaskList"), full, say("<summary>Notes.</summary>"), call("TaskList"), done(1), done(2)]
+    lead = plan(writer("a", **ON), task("Add", "a"), task("More", "a"))
+
+    # It keeps its last reply, thinking and all, after its summary, which a strict server refuses.
+    with ScriptedServer({"lead": lead, "a": script}, strict=False) as server:
+        ran = teams.teamtree(stage.project, "run", "Do it", "--check", "", "--budget=50", env=server.env)
+    ran.server = server
+
+    assert "Notes." in told(ran.server.calls("a")[3]) and "Please: Add." in ran.server.calls("a")[4].text
+    assert ran.code == 0 and spend(runs.find(stage.project.repo).store)["a"].calls == 6
 
 
 def test_the_budget_stops_it_and_a_larger_one_resumes_it(stage, engine):

@@ -1,5 +1,7 @@
 """A member's turn on Claude Code. The program runs only during a turn, so an idle member costs nothing."""
 
+from contextlib import closing
+
 from teamtree.engines import models
 from teamtree.engines.api import history
 from teamtree.engines.api.reply import words
@@ -47,8 +49,7 @@ class ClaudeCodeEngine:
         marks, answers = Marks(self._works.store, seat.name), Answers(seat)
         # An alias is left to the program, which knows its name at the user's provider.
         flags = [f"--model={seat.model.lower() if seat.model.lower() in models.ALIASES else seat.model}"]
-        if mark := marks.last:
-            flags += [f"--resume={mark.session}", f"--resume-session-at={mark.message}"]
+        flags += marks.resume()
         variables = {
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(meter.max_tokens),
             "CLAUDE_CODE_AUTO_COMPACT_WINDOW": str(model.context),
@@ -59,5 +60,5 @@ class ClaudeCodeEngine:
             connect(program.launch(seat, folder, door.command, flags, variables)) as link,
         ):
             door.admit(link.pid)
-            with self._live.reply(seat.name) as draft:
-                return await Talk(self._works.store, seat, link, answers, meter, marks, draft).run()
+            with closing(Talk(self._works.store, seat, link, answers, meter, marks, self._live)) as talk:
+                return await talk.run()

@@ -56,11 +56,12 @@ class Link:
         last_words = self._errors.read().decode(errors="replace").strip()[-500:]
         raise Broken(f"Claude Code ended in mid-turn, with status {code}. {last_words}".strip())
 
-    async def finish(self) -> None:
-        """Let it save its session and leave."""
+    async def finish(self) -> bool:
+        """Let it save its session and leave. Returns whether it did."""
         self._in.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._out.read(), _EXIT_SECONDS)
+            await asyncio.wait_for(self._process.communicate(), _EXIT_SECONDS)
+        return self._process.returncode == 0
 
     def _send(self, **message: Any) -> None:
         if not self._in.is_closing():

@@ -1,7 +1,7 @@
 """How much of a member's transcript its Claude Code session holds, and the rest as text.
 
-A session is always resumed at a mark, which drops whatever it had after that. So each letter is in
-the model's context once, whenever the program or the runner died.
+A session that did not end in good order is resumed at a mark, which drops whatever it had after
+that. So each letter is in the model's context once, whenever the program or the runner died.
 """
 
 import json
@@ -32,6 +32,20 @@ class Marks:
     @property
     def last(self) -> Mark | None:
         return next((Mark(*mark) for mark in self._store.fact(self._key, [])), None)
+
+    def resume(self) -> list[str]:
+        """The flags that go on from the last mark. The session then counts as open, until `close`."""
+        closed = self._store.fact(f"{self._key} closed")
+        self._store.set_facts(**{f"{self._key} closed": False})
+        if not (mark := self.last):
+            return []
+        # Without a fork, what was dropped comes back in part at the next resume (seen in 2.1.358).
+        cut = [] if closed else [f"--resume-session-at={mark.message}", "--fork-session"]
+        return [f"--resume={mark.session}", *cut]
+
+    def close(self) -> None:
+        """The program has saved its session, which was told nothing after the last mark."""
+        self._store.set_facts(**{f"{self._key} closed": True})
 
     def add(self, mark: Mark) -> None:
         self._store.set_facts(**{self._key: [mark, *self._store.fact(self._key, [])[:1]]})

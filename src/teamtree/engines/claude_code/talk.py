@@ -7,6 +7,7 @@ the budget has no room.
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from teamtree.engines.api import history
@@ -17,6 +18,7 @@ from teamtree.engines.claude_code.link import Broken, Link, Message
 from teamtree.engines.claude_code.memory import Mark, Marks, unheard
 from teamtree.engines.claude_code.meter import Meter
 from teamtree.engines.claude_code.program import PREFIX
+from teamtree.team.live import Live
 from teamtree.team.members import State
 from teamtree.team.store import Kind, Store, storable
 from teamtree.team.transcript import Block
@@ -54,11 +56,13 @@ class Talk:
         answers: Answers,
         meter: Meter,
         marks: Marks,
-        draft: Callable[[str], None],
+        live: Live,
     ) -> None:
         self._store, self._seat, self._link, self._answers = store, seat, link, answers
-        self._meter, self._marks, self._draft = meter, marks, draft
-        self._started = self._unmarked = self._streaming = self._compacted = False
+        self._meter, self._marks, self._live = meter, marks, live
+        self._drafting = ExitStack()
+        self._draft: Callable[[str], None]
+        self._started = self._at_mark = self._unmarked = self._streaming = self._compacted = False
         self._blocks: list[Block] = []
         self._stop_reason = self._error = ""
         self._held: Message | None = None
@@ -74,6 +78,7 @@ class Talk:
         while True:
             entries = self._seat.transcript.entries()
             self._seat.doing(State.WORKING, "thinking")
+            self._at_mark = False
             self._link.say(unheard(self._seat, entries, self._heard))
             while (message := await self._link.read())["type"] != "result":
                 if not await self._hear(message):
@@ -85,8 +90,14 @@ class Talk:
             more = history.wants_answer(self._seat.transcript.entries())
             failure = self._failure(message) if message.get("is_error") or (more and not paused) else None
             if failure or not more or not self._meter.reserve():
-                await self._link.finish()
+                if await self._link.finish() and not failure and self._at_mark:
+                    self._marks.close()
                 return failure
+
+    def close(self) -> None:
+        """No reply is being written any more."""
+        self._streaming = False
+        self._drafting.close()
 
     async def _hear(self, message: Message) -> bool:
         """Returns False if the program has begun a call that the budget has no room for."""
@@ -106,7 +117,9 @@ class Talk:
                 self._held = message
                 self._release()
             case {"type": "control_request", "request": {"callback_id": "PostToolBatch"}}:
-                self._link.answer(message, {"continue": self._may_go_on(), "stopReason": "Wait for mail."})
+                self._link.answer(
+                    message, {"continue": self._may_go_on(), "stopReason": "A message follows."}
+                )
             case {"type": "control_request"}:
                 self._link.answer(message, {"behavior": "deny", "message": "Use your team tools."})
             case {"type": "system"}:
@@ -117,12 +130,14 @@ class Talk:
         match event:
             case {"type": "message_start", "message": {"usage": usage}}:
                 self._abandon()
+                self._at_mark = False
                 self._streaming, self._blocks, self._stop_reason, self._unmarked = True, [], "", False
                 self._seat.doing(State.WORKING, "thinking")
+                self._draft = self._drafting.enter_context(self._live.reply(self._seat.name))
                 fits = self._meter.reserve()
                 self._meter.count(usage)
                 return fits
-            case {"delta": {"type": "text_delta", "text": text}}:
+            case {"delta": {"type": "text_delta", "text": text}} if self._streaming:
                 self._draft(text)
             case {"type": "message_delta", "delta": delta}:
                 self._stop_reason = delta.get("stop_reason") or ""
@@ -137,7 +152,7 @@ class Talk:
         return True
 
     async def _reply(self) -> None:
-        self._streaming = False
+        self.close()
         with self._store.transaction():
             self._meter.settle()
             self._seat.transcript.append("assistant", self._blocks)
@@ -151,7 +166,8 @@ class Talk:
     def _abandon(self) -> None:
         """No call of a reply that was cut off is run."""
         if self._streaming:
-            self._streaming, self._results = False, {}
+            self.close()
+            self._results = {}
             self._meter.settle()
             self._release()
 
@@ -166,7 +182,7 @@ class Talk:
         """Once the session holds the last reply and all its results. It has no mail that came since."""
         if not self._unmarked or not self._answered.issuperset(self._results):
             return
-        self._unmarked = False
+        self._unmarked, self._at_mark = False, True
         entries = self._seat.transcript.entries()
         self._heard = next(entry.id for entry in reversed(entries) if not _is_mail(entry.role, entry.content))
         self._marks.add(Mark(*self._reached, self._heard))
