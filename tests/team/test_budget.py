@@ -23,7 +23,7 @@ def test_every_alias_has_a_price(model):
     assert cost(model, Usage(input=1000)) > 0
 
 
-@pytest.mark.parametrize("model", [SONNET, f"anthropic/{SONNET}", f"us.anthropic.{SONNET}-v1:0"])
+@pytest.mark.parametrize("model", [SONNET, f"anthropic/{SONNET}", f"global.anthropic.{SONNET}-v1:0"])
 def test_each_kind_of_token_has_its_own_price_behind_a_gateway_too(model):
     usage = Usage(input=1_000_000, cache_write=100_000, cache_read=10_000, output=1000)
 
