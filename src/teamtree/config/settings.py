@@ -37,7 +37,13 @@ class SandboxSettings(Table):
 
 
 class EngineSettings(Table):
-    acp: Annotated[list[str], Field(min_length=1)]
+    acp: Annotated[list[str], Field(min_length=1)] | None = None
+    """None for an agent with ready settings."""
+    sign_in: list[str] = []
+    pass_env: list[str] = []
+    stall_timeout: Annotated[float, Field(gt=0)] = 900.0
+    turn_timeout: Annotated[float, Field(gt=0)] = 3600.0
+    max_turns: Annotated[int, Field(gt=0)] = 100
 
 
 class Settings(Table):

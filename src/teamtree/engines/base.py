@@ -12,6 +12,7 @@ from teamtree.team.store import Store
 from teamtree.team.transcript import Transcript
 from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
 from teamtree.trees.forest import Forest
+from teamtree.trees.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,22 @@ class Works:
     forest: Forest
     folder: Path
     """The run's own folder, which no sandboxed command can write."""
+
+
+class Bench(Protocol):
+    """For an agent that brings its own file and shell tools."""
+
+    async def tree(self) -> Tree:
+        """A writer's worktree, or else a borrowed tree whose changes are thrown away."""
+
+    def lease(self) -> str | None:
+        """What the member may write the tree for just now. None if the tree must be read-only."""
+
+    async def vet(self, call: ToolCall) -> bool:
+        """Whether a call, under the name of teamtree's like tool, may run. The member is mailed why not."""
+
+    async def look_back(self) -> None:
+        """Notice what the agent's tools have changed."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +61,7 @@ class Seat:
     """Say what the member is doing or waiting for."""
     briefing: Callable[[], str]
     """The member's instructions, files and task as they stand, to restate when its context is compacted."""
+    bench: Bench | None = None
 
 
 class Reason(StrEnum):

@@ -10,5 +10,7 @@ _READY = {"opencode": ["opencode", "acp"], "gemini": ["gemini", "--acp"], "codex
 
 def acp_commands(settings: Settings) -> dict[str, list[str]]:
     return _READY | {
-        name: engine.acp for name, engine in settings.engines.items() if name not in (API, CLAUDE_CODE)
+        name: engine.acp
+        for name, engine in settings.engines.items()
+        if engine.acp and name not in (API, CLAUDE_CODE)
     }

@@ -47,9 +47,9 @@ class WriterShell:
         if bar:
             return _result(outcome, timeout, [] if outcome.ok else [f"Your worktree is read-only. {bar}"])
         walled = not outcome.ok and denied(outcome.output)
-        return _result(outcome, timeout, [_WALLS] * walled + await self._look_back())
+        return _result(outcome, timeout, [_WALLS] * walled + await self.look_back())
 
-    async def _look_back(self) -> list[str]:
+    async def look_back(self) -> list[str]:
         """Notice what the command changed, and warn of changes to other writers' files."""
         team, (changed, left_out) = self._team, await self._workshop.after_command(self._name)
         if changed:

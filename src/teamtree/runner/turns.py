@@ -7,6 +7,7 @@ from functools import partial
 from teamtree.engines.base import Reason, Seat, TurnEnd, Works
 from teamtree.engines.choice import Engines
 from teamtree.errors import BadInput
+from teamtree.runner.bench import MembersBench
 from teamtree.runner.chatter import Chatter
 from teamtree.runner.hooked import Hooked
 from teamtree.runner.hooking import Hooking
@@ -97,6 +98,7 @@ class Turns:
             replied=partial(self._replied, name),
             doing=partial(team.set_state, name),
             briefing=partial(self._restate, name),
+            bench=MembersBench(self.hooking, toolbox, desk, shell),
         )
         try:
             return await self._engines[member.engine].turn(seat)

@@ -71,26 +71,41 @@ exec {pip} --python {python} "$@"
 
 
 def launch(
-    site: Site, tree: Path, record: Record, argv: Sequence[str], env: Mapping[str, str], readonly: bool
+    site: Site,
+    tree: Path,
+    record: Record,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    readonly: bool,
+    state: Path | None = None,
 ) -> Launch:
     private = Path(record.private)
-    for folder in (private / "tmp", private / "git", site.cache):
+    for folder in (private / "tmp", private / "git", site.cache, site.agents):
         folder.mkdir(parents=True, exist_ok=True)
-    policy = _policy(site, tree, record, readonly)
+    if any(map(site.config.is_relative_to, site.writable)):
+        site.config.mkdir(parents=True, exist_ok=True)  # Only what exists can be guarded.
+    policy = _policy(site, tree, record, readonly, state)
     return site.sandbox.wrap(argv, {**_variables(site, tree, record), **env}, policy)
 
 
-def _policy(site: Site, tree: Path, record: Record, readonly: bool) -> Policy:
+def _policy(site: Site, tree: Path, record: Record, readonly: bool, state: Path | None) -> Policy:
     private = Path(record.private)
-    hidden = secrets.credential_stores() + ([] if site.trusted else _users_own(site))
+    hidden = [*secrets.credential_stores(), site.agents] + ([] if site.trusted else _users_own(site))
     guarded = {*site.checkouts, site.repo.common_dir, site.root, site.caches, *site.readable}
+    if any(map(site.config.is_relative_to, site.writable)):
+        guarded.add(site.config)
     return Policy(
         cwd=tree,
         temp=private / "tmp",
         writable=(
-            *(folder for folder in site.writable if folder not in guarded),
+            *(
+                folder
+                for folder in site.writable
+                if folder not in guarded and not folder.is_relative_to(site.config)
+            ),
             *([] if readonly else [tree, private / "git"]),
             site.cache,
+            *([state] if state else []),
         ),
         readonly=(*guarded, *([tree] if readonly else [])),
         hidden=tuple(path for path in hidden if not any(map(path.is_relative_to, site.readable))),

@@ -58,6 +58,10 @@ class Forest:
         entry = self._entries().get(key := _key(run, name))
         return entry.path if entry else self._site.area / key
 
+    def agent_state(self, run: str, name: str) -> Path:
+        """A folder for a member's agent program, which no other command can read."""
+        return self._site.agents / _key(run, name)
+
     def verify_root(self) -> None:
         """Raise BadInput unless trees can be made. Writes nothing."""
         site = self._site

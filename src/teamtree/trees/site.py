@@ -80,6 +80,16 @@ class Site:
     def cache(self) -> Path:
         return self.caches / ("trusted" if self.trusted else "untrusted")
 
+    @property
+    def agents(self) -> Path:
+        """The state and sign-in of agent programs. Each sees only its own folder here."""
+        return self.caches / "agents"
+
+    @cached_property
+    def config(self) -> Path:
+        """teamtree's own, which holds what the user has agreed to."""
+        return self.place(Unix("teamtree").user_config_dir)
+
     def place(self, name: str) -> Path:
         """A path from the settings, resolved."""
         return Path(os.path.realpath(self.main / os.path.expanduser(name)))  # noqa: PTH111

@@ -44,10 +44,18 @@ class Tree:
         self._site = site
 
     def wrap(
-        self, argv: Sequence[str], *, readonly: bool = False, env: Mapping[str, str] = _NOTHING
+        self,
+        argv: Sequence[str],
+        *,
+        readonly: bool = False,
+        env: Mapping[str, str] = _NOTHING,
+        state: Path | None = None,
     ) -> Launch:
-        """How to start `argv` in this tree's sandbox, for a caller that keeps the process itself."""
-        return confinement.launch(self._site, self.path, self._record, argv, env, readonly)
+        """How to start `argv` in this tree's sandbox, for a caller that keeps the process itself.
+
+        It may also write `state`, a folder from `Forest.agent_state`. Call `mend` once it has ended.
+        """
+        return confinement.launch(self._site, self.path, self._record, argv, env, readonly, state)
 
     def run(
         self,
@@ -66,7 +74,7 @@ class Tree:
         try:
             return collect(launch, timeout=timeout, stop=stop, stdin=stdin, split_stderr=split_stderr)
         finally:
-            self._mend()
+            self.mend()
 
     def setup(self, stop: threading.Event | None = None) -> None:
         """Run the setup command, unless it has run here for these lockfiles and manifests."""
@@ -231,7 +239,7 @@ class Tree:
         return digest.hexdigest()
 
     def _check_out(self, head: str, contents: str | None = None, *, pooled: bool = False) -> None:
-        self._mend()
+        self.mend()
         index = self.repo.git_dir / RUNNER_INDEX
         Path(f"{index}.lock").unlink(missing_ok=True)  # Left by a crash: the tree's lock is held.
         try:
@@ -266,7 +274,7 @@ class Tree:
                 copied[name] = files.signature(self.path / name)
         self._remember(copied=copied)
 
-    def _mend(self) -> None:
+    def mend(self) -> None:
         """Put back the `.git` file, so that the user's own git never obeys one that a command wrote."""
         link, wanted = self.path / ".git", b"gitdir: " + os.fsencode(self.repo.git_dir) + b"\n"
         if self.path.is_dir() and not os.access(self.path, os.R_OK | os.W_OK | os.X_OK):

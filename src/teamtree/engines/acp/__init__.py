@@ -1,0 +1,14 @@
+"""The engine for any agent that speaks the Agent Client Protocol."""
+
+from teamtree.config.settings import Settings
+from teamtree.engines.acp.engine import AcpEngine
+from teamtree.engines.acp.programs import program
+from teamtree.engines.base import Works
+
+
+def require(name: str, settings: Settings) -> None:
+    program(name, settings).require()
+
+
+def open_engine(name: str, works: Works) -> AcpEngine:
+    return AcpEngine(program(name, works.forest.settings), works)

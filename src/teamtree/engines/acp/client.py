@@ -1,0 +1,202 @@
+"""teamtree's side of the protocol: record what the agent does, and answer what it asks."""
+
+import asyncio
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from acp import RequestError, schema
+
+from teamtree.engines.acp.memory import Memory
+from teamtree.engines.base import Bench, Seat
+from teamtree.engines.bridge import NAME
+from teamtree.team.live import Live
+from teamtree.team.members import State
+from teamtree.team.store import Kind, storable
+from teamtree.tools.blocking import blocking
+from teamtree.tools.spec import ToolCall
+
+_NAMES = {"read": "Read", "search": "Grep", "execute": "Bash", "fetch": "WebFetch"}
+_EDITS = ("edit", "delete", "move")
+_CHANGING = (*_EDITS, "execute")
+_ANNOUNCE_SECONDS = 0.5
+_POLL_SECONDS = 0.005
+_RESULT_CHARACTERS = 30_000
+
+Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+
+@dataclass
+class Use:
+    """One tool call, as far as the agent has described it."""
+
+    team_tool: str
+    kind: str = "other"
+    title: str = ""
+    input: dict[str, Any] = field(default_factory=dict)
+    paths: list[str] = field(default_factory=list)
+    diffs: dict[str, schema.FileEditToolCallContent] = field(default_factory=dict)
+    logged: bool = False
+
+    @property
+    def name(self) -> str:
+        """That of teamtree's like tool."""
+        if self.kind in _EDITS:
+            whole = "content" in self.input or any(not diff.old_text for diff in self.diffs.values())
+            return "Write" if whole else "Edit"
+        return _NAMES.get(self.kind, "Tool")
+
+    def calls(self, key: str) -> list[ToolCall]:
+        """In the form that hooks know: one call for each file."""
+        if self.name not in ("Read", "Write", "Edit"):
+            return [] if self.name == "Tool" else [ToolCall(key, self.name, self.input)]
+        calls = []
+        for path in dict.fromkeys([*self.paths, *self.diffs]):
+            given = self.input | {"file_path": path}
+            if (diff := self.diffs.get(path)) and self.name == "Write":
+                given |= {"content": diff.new_text}
+            elif diff:
+                given |= {"old_string": diff.old_text, "new_string": diff.new_text}
+            calls.append(ToolCall(key, self.name, given))
+        return calls
+
+
+class Client:
+    def __init__(self, seat: Seat, bench: Bench, memory: Memory, live: Live) -> None:
+        self._seat, self._bench, self._memory, self._live = seat, bench, memory, live
+        self._store = seat.transcript.store
+        names = "|".join(re.escape(tool.name) for tool in seat.tools)
+        self._team_title = re.compile(rf"^(?:Tool: |mcp\W*_*)?{NAME}[_/.]+({names})\b|^({names}) \({NAME}")
+        self._open: dict[str, Use] = {}
+        self._granted: set[str] = set()
+        self._vetting = asyncio.Lock()
+        self._pieces: list[str] = []
+        self._drafting = ExitStack()
+        self._draft: Callable[[str], None] | None = None
+        self.listening = False
+        """False while a loaded session is replayed."""
+        self.denied = False
+        """A call was denied, and the agent has not been told why."""
+        self.last_words = ""
+        self.last_sign = time.monotonic()
+
+    async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        self.last_sign = time.monotonic()
+        if not self.listening:
+            return
+        if isinstance(update, schema.UsageUpdate):
+            self._memory.charge(update)
+        elif isinstance(update, schema.AgentMessageChunk) and update.content.type == "text":
+            self._draft = self._draft or self._drafting.enter_context(self._live.reply(self._seat.name))
+            self._pieces.append(update.content.text)
+            self._draft(update.content.text)
+        elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
+            await self._follow(update)
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
+    ) -> schema.RequestPermissionResponse:
+        use = self._learn(tool_call)
+        allowed = bool(use.team_tool) or await self._vet(use.calls(tool_call.tool_call_id))
+        if allowed and use.kind in _EDITS:
+            self._granted.update(use.paths, use.diffs)
+        # Never "always": the agent would stop asking.
+        wanted = "allow_once" if allowed and self.listening else "reject_once"
+        if option := next((option for option in options if option.kind == wanted), None):
+            chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+            return schema.RequestPermissionResponse(outcome=chosen)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+    async def write_text_file(self, session_id: str, path: str, content: str, **_: Any) -> None:
+        """Not offered. OpenCode still calls it after a permission, while it writes the file itself."""
+        if path in self._granted:
+            self._granted.remove(path)
+            return
+        if not await self._vet([ToolCall(uuid4().hex, "Write", {"file_path": path, "content": content})]):
+            raise RequestError(-32603, f"{path} may not be written. Mail from the runner says why.")
+        # In the sandbox, because the agent could swap a folder for a link after the path was checked.
+        tree, data = await self._bench.tree(), storable(content).encode()
+        command = f"mkdir -p -- {shlex.quote(os.path.dirname(path) or '.')} && cat > {shlex.quote(path)}"  # noqa: PTH120
+        outcome = await blocking(lambda stop: tree.run(command, timeout=60, stop=stop, stdin=data))
+        if not outcome.ok:
+            raise RequestError(-32603, outcome.output)
+        await self._bench.look_back()
+
+    async def catch_up(self, call: ToolCall) -> None:
+        """Wait for the changes that come before a team tool's call. An agent may start all calls at once."""
+
+        def earlier() -> list[Use] | None:
+            uses = list(self._open.values())
+            return next((uses[:at] for at, use in enumerate(uses) if use.team_tool == call.name), None)
+
+        deadline = time.monotonic() + _ANNOUNCE_SECONDS
+        while earlier() is None and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+        while any(use.kind in _CHANGING and not use.team_tool for use in earlier() or ()):
+            await asyncio.sleep(_POLL_SECONDS)
+        self.end_words()
+
+    def end_words(self) -> None:
+        """Store what the agent has said since its last call."""
+        said, self._pieces, self._draft = storable("".join(self._pieces)).strip(), [], None
+        self._drafting.close()
+        if said:
+            self.last_words = said
+            with self._store.transaction():
+                self._seat.transcript.append("assistant", [{"type": "text", "text": said}])
+                self._store.log(Kind.SAID, self._seat.name, said)
+
+    async def _vet(self, calls: list[ToolCall]) -> bool:
+        async with self._vetting:
+            for call in calls:
+                if not await self._bench.vet(call):
+                    self.denied = True
+                    return False
+        return True
+
+    def _learn(self, update: Update) -> Use:
+        found = self._team_title.search(update.title or "")
+        use = self._open.setdefault(update.tool_call_id, Use(found[1] or found[2] if found else ""))
+        use.kind = update.kind if update.kind and use.kind == "other" else use.kind
+        use.title = update.title or use.title
+        use.input |= update.raw_input if isinstance(update.raw_input, dict) else {}
+        use.paths = [place.path for place in update.locations or ()] or use.paths
+        use.diffs |= {each.path: each for each in update.content or () if each.type == "diff"}
+        return use
+
+    async def _follow(self, update: Update) -> None:
+        seat, key, use = self._seat, update.tool_call_id, self._learn(update)
+        self.end_words()
+        over = update.status in ("completed", "failed")
+        if not (use.team_tool or use.logged) and (over or update.status == "in_progress"):
+            use.logged = True
+            subject = use.input.get("command") or next(iter(use.paths), use.title)
+            gist = storable(" ".join(f"{use.name} {subject}".split())[:200])
+            with self._store.transaction():
+                block = {"type": "tool_use", "id": key, "name": use.name, "input": use.input}
+                seat.transcript.append("assistant", [block])
+                seat.doing(State.WORKING, gist)
+                self._store.log(Kind.TOOL, seat.name, gist, tool=use.name)
+        if not over:
+            return
+        if not use.team_tool:
+            parts = [each.content for each in update.content or () if each.type == "content"]
+            text = "\n".join(part.text for part in parts if part.type == "text")[-_RESULT_CHARACTERS:]
+            block = {"type": "tool_result", "tool_use_id": key, "content": storable(text)}
+            seat.transcript.append("user", [block | {"is_error": update.status == "failed"}])
+        self._memory.acknowledge()
+        try:
+            if use.kind in _CHANGING:
+                await self._bench.look_back()
+        finally:
+            self._open.pop(key, None)

@@ -1,0 +1,213 @@
+"""A member's turn on an ACP agent.
+
+The agent's process lasts for one stint: a turn, or the part of one in which the right to write stays the
+same. So the sandbox always matches that right, and nothing is alive when a worktree is submitted or reset.
+"""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from acp import RequestError, connect_to_agent, schema
+from acp.client.connection import ClientSideConnection
+
+from teamtree.engines.acp.client import Client
+from teamtree.engines.acp.memory import Memory
+from teamtree.engines.acp.programs import Program
+from teamtree.engines.acp.prompts import prompt
+from teamtree.engines.acp.session import AUTH_REQUIRED, open_session
+from teamtree.engines.base import Bench, Reason, Seat, TurnEnd, Works
+from teamtree.engines.bridge import LONGEST_LINE, Bridge, Door
+from teamtree.shell.resident import Resident, resident
+from teamtree.team.live import Live
+from teamtree.team.store import storable
+from teamtree.tools.spec import ToolCall, ToolResult
+from teamtree.trees import files
+
+_BROUGHT = ("Read", "Glob", "Grep", "Write", "Edit", "Bash")
+_POLL_SECONDS = 0.1
+_CANCEL_SECONDS = 5
+
+# Its failures are reported here. With no handler, Python would print their tracebacks too.
+logging.getLogger("acp").addHandler(logging.NullHandler())
+
+
+class AcpEngine:
+    def __init__(self, program: Program, works: Works) -> None:
+        self.program, self.works, self.live = program, works, Live(works.store)
+        self.prompts: Counter[str] = Counter()
+        """By member, since the run was started or resumed."""
+
+    async def turn(self, seat: Seat) -> TurnEnd:
+        self.program.require()
+        assert seat.bench
+        deadline = time.monotonic() + self.program.limits.turn_timeout
+        while not (end := await _Stint(self, seat, seat.bench, deadline).play()):
+            pass
+        return replace(end, text=storable(end.text))
+
+    async def close(self) -> None:
+        pass
+
+    def over_limit(self, seat: Seat, memory: Memory) -> TurnEnd | None:
+        budget, name, most = self.works.budget, self.program.name, self.program.limits.max_turns
+        if (used := budget.used()) >= budget.limit_usd:
+            cause = f"The budget is spent: ${used:.2f} of ${budget.limit_usd:g} is used."
+            return TurnEnd(
+                Reason.BUDGET, f"{cause} To go on: teamtree resume --budget {max(1, used * 2):.3g}"
+            )
+        if memory.saved.usd is None and self.prompts[seat.name] >= most:
+            cause = f"{name} reports no cost, and {seat.name} has had its {most} turns (max_turns)."
+            return TurnEnd(Reason.BUDGET, f"{cause} To go on: teamtree resume")
+        return None
+
+
+class _Stint:
+    def __init__(self, engine: AcpEngine, seat: Seat, bench: Bench, deadline: float) -> None:
+        self._engine, self._program, self._seat, self._bench = engine, engine.program, seat, bench
+        self._deadline, self._lease, self._memory = deadline, bench.lease(), Memory(seat)
+        self._client = Client(seat, bench, self._memory, engine.live)
+        tools = tuple(tool for tool in seat.tools if tool.name not in _BROUGHT)
+        self._bridge = Bridge(
+            replace(seat, call=self._call), tools, before=self._client.catch_up, hold_last=True
+        )
+        self._system = "\n\n".join([*seat.system, prompt("tools")])
+        self._calling = self._tool_ended = self._stopping = False
+
+    async def play(self) -> TurnEnd | None:
+        """None if the turn goes on in another stint."""
+        seat, memory, works = self._seat, self._memory, self._engine.works
+        if end := self._engine.over_limit(seat, memory):
+            return end
+        if not memory.news():
+            if not memory.saved.in_turn:
+                return TurnEnd(Reason.SAID)
+            memory.note(prompt("go_on"))
+        tree, state = await self._bench.tree(), works.forest.agent_state(works.folder.name, seat.name)
+        if not memory.saved.session:
+            await asyncio.to_thread(files.delete, state)  # An earlier run may have had the same name.
+        try:
+            with self._program.housed(state, seat.name, self._system) as env:
+                async with self._bridge.serve() as door:
+                    env |= {"TEAMTREE_TOOLS": str(door.socket)}
+                    launch = tree.wrap(self._program.argv, readonly=not self._lease, env=env, state=state)
+                    async with resident(launch, LONGEST_LINE) as running:
+                        door.admit(running.process.pid)
+                        return await self._attend(running, door, str(tree.path))
+        except OSError as error:
+            return TurnEnd(Reason.FAILED, f"{self._program.name} could not be run: {error}.")
+        finally:
+            self._client.end_words()
+            seat.transcript.abandon_calls("The agent was stopped. This call may have run in part.")
+            if self._bridge.ended.is_set():
+                memory.note(prompt("held", result=self._bridge.ending))
+            tree.mend()
+
+    async def _call(self, call: ToolCall) -> ToolResult:
+        denied, self._client.denied = self._client.denied, False  # The reason follows this call's result.
+        if denied and call.name == "TaskUpdate" and call.input.get("status") == "completed":
+            return ToolResult(prompt("blind"), is_error=True)
+        self._calling = True
+        try:
+            result = await self._seat.call(call)
+        finally:
+            self._calling, self._client.last_sign = False, time.monotonic()
+        self._tool_ended = result.ends_turn
+        return replace(result, ends_turn=result.ends_turn or self._bench.lease() != self._lease)
+
+    async def _attend(self, running: Resident, door: Door, cwd: str) -> TurnEnd | None:
+        process = running.process
+        agent = connect_to_agent(self._client, process.stdin, process.stdout)  # type: ignore[arg-type]
+        talk = asyncio.create_task(self._talk(agent, door, cwd))
+        ended = asyncio.create_task(self._bridge.ended.wait())
+        try:
+            while True:
+                await asyncio.wait([talk, ended], timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                if ended.done():
+                    return TurnEnd(Reason.TOOL, self._client.last_words) if self._tool_ended else None
+                if talk.done():
+                    return await self._outcome(talk, running)
+                if not self._calling and self._bench.lease() != self._lease:
+                    return None
+                if end := self._overdue():
+                    return end
+        finally:
+            ended.cancel()
+            try:
+                if self._client.listening and not talk.done():
+                    # The agent then stores its session, and says what it has spent.
+                    self._stopping = True
+                    with suppress(OSError, TimeoutError):
+                        async with asyncio.timeout(min(_CANCEL_SECONDS, self._program.limits.stall_timeout)):
+                            await agent.cancel(session_id=self._memory.saved.session)
+                            await asyncio.wait([talk])
+            finally:
+                talk.cancel()
+                await asyncio.gather(talk, agent.close(), return_exceptions=True)
+
+    def _overdue(self) -> TurnEnd | None:
+        name, limits, now = self._program.name, self._program.limits, time.monotonic()
+        if now > self._deadline:
+            return TurnEnd(
+                Reason.FAILED, f"{name} took over {limits.turn_timeout:g} s for a turn (turn_timeout)."
+            )
+        if not self._calling and now - self._client.last_sign > limits.stall_timeout:
+            return TurnEnd(
+                Reason.FAILED, f"{name} was silent for {limits.stall_timeout:g} s (stall_timeout)."
+            )
+        # Other members may use up the budget, and some agents report their cost as they go.
+        end = self._engine.over_limit(self._seat, self._memory) if self._memory.saved.usd else None
+        return None if self._calling else end
+
+    async def _outcome(self, talk: asyncio.Task[TurnEnd], running: Resident) -> TurnEnd:
+        name = self._program.name
+        try:
+            return talk.result()
+        except RequestError as error:
+            if error.code == AUTH_REQUIRED:
+                return TurnEnd(
+                    Reason.FATAL, f"{name} is not signed in: {error}. {self._program.sign_in_hint}"
+                )
+            return TurnEnd(
+                Reason.FAILED, f"{name} reported an error: {error} {error.data or ''}"[:2000].strip()
+            )
+        except ValueError as error:
+            return TurnEnd(Reason.FAILED, f"{name} does not follow the protocol: {error}"[:2000])
+        except OSError:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(running.process.wait(), 1)
+            code, output = running.process.returncode, running.last_words()
+            how = "closed its connection" if code is None else f"exited with code {code}"
+            return TurnEnd(Reason.FAILED, f"{name} {how}." + f" Its last output:\n{output}" * bool(output))
+
+    async def _talk(self, agent: ClientSideConnection, door: Door, cwd: str) -> TurnEnd:
+        seat, memory, client = self._seat, self._memory, self._client
+        opening = []
+        if await open_session(agent, self._program, seat, memory, door, cwd):
+            opening = [self._system] * (not self._program.reads_instructions) + memory.recap()
+        while True:
+            text = "\n\n".join([*opening, *memory.news()]) or prompt("go_on")
+            opening, client.listening, client.denied, client.last_words = [], True, False, ""
+            self._engine.prompts[seat.name] += 1
+            memory.save(prompts=memory.saved.prompts + 1, in_turn=True)
+            block = schema.TextContentBlock(type="text", text=text)
+            answer = await agent.prompt(session_id=memory.saved.session, prompt=[block])
+            client.end_words()
+            memory.acknowledge()
+            if self._stopping:
+                return TurnEnd(Reason.SAID)
+            if answer.stop_reason == "refusal":
+                return TurnEnd(Reason.FAILED, f"The model declined to go on. {client.last_words}".strip())
+            if not client.denied:
+                if answer.stop_reason != "end_turn":
+                    return TurnEnd(
+                        Reason.FAILED, f"{self._program.name} stopped short: {answer.stop_reason}."
+                    )
+                memory.save(in_turn=False)
+                return TurnEnd(Reason.SAID, client.last_words)
+            # The protocol cannot give the reason for a denial, so the next prompt does.
+            if end := self._engine.over_limit(seat, memory):
+                return end

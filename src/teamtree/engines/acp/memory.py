@@ -1,0 +1,84 @@
+"""What is stored about a member's session: which one it is, what it has been told, and what it has cost."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from acp import schema
+
+from teamtree.engines.acp.prompts import prompt
+from teamtree.engines.base import Seat
+from teamtree.team import mail
+
+_RECAP_CHARACTERS = 60_000
+_BLOCK_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class Saved:
+    engine: str = ""
+    session: str = ""
+    cwd: str = ""
+    heard: int = 0
+    """The last transcript entry that the agent is known to have."""
+    in_turn: bool = False
+    prompts: int = 0
+    tokens: tuple[int, int, int] = (0, 0, 0)
+    """Read, cached and written."""
+    usd: float | None = None
+
+
+class Memory:
+    def __init__(self, seat: Seat) -> None:
+        self._seat, self._store, self._key = seat, seat.transcript.store, f"acp {seat.name}"
+        self.saved = Saved(**self._store.fact(self._key, {}))
+
+    def save(self, **changes: Any) -> None:
+        saved = self.saved = replace(self.saved, **changes)
+        with self._store.transaction():
+            self._store.set_facts(**{self._key: asdict(saved)})
+            if saved.prompts:  # An agent reports a session's totals, so its row is replaced.
+                row = (self._seat.name, f"{saved.engine} {saved.session}", saved.prompts, *saved.tokens)
+                self._store.db.execute("REPLACE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, saved.usd))
+
+    def begin(self, engine: str, session: str, cwd: str) -> None:
+        self.saved = Saved(engine, session, cwd, self.saved.heard, self.saved.in_turn)
+
+    def acknowledge(self) -> None:
+        """The agent has shown that it has all that it was sent."""
+        self.save(heard=self._seat.transcript.entries()[-1].id)
+
+    def note(self, text: str) -> None:
+        """Keep words of the runner's for the next prompt."""
+        self._seat.transcript.append("user", [{"type": "text", "text": str(mail.Mail(mail.RUNNER, text))}])
+
+    def news(self) -> list[str]:
+        """What the agent has not heard, with its unread mail."""
+        self._seat.transcript.deliver_mail()
+        return [
+            block["text"]
+            for entry in self._seat.transcript.entries()
+            if entry.role == "user" and entry.id > self.saved.heard
+            for block in entry.content
+            if block["type"] == "text"
+        ]
+
+    def recap(self) -> list[str]:
+        """What a new session must be told of an earlier one."""
+        lines = [
+            json.dumps({"role": entry.role} | block, ensure_ascii=False)[:_BLOCK_CHARACTERS]
+            for entry in self._seat.transcript.entries()[1:]
+            if entry.id <= self.saved.heard
+            for block in entry.content
+        ]
+        record = "\n".join(lines)[-_RECAP_CHARACTERS:]
+        return [self._seat.briefing(), prompt("recap", record=record)] if self.saved.heard else []
+
+    def charge(self, update: schema.UsageUpdate) -> None:
+        """A cost of nothing, as under a subscription, would never stop a run. It counts as unknown."""
+        if update.cost and update.cost.currency == "USD" and update.cost.amount > (self.saved.usd or 0):
+            self.save(usd=update.cost.amount)
+        if usage := update.cumulative_usage:
+            self.save(
+                tokens=(usage.input_tokens or 0, usage.cached_read_tokens or 0, usage.output_tokens or 0)
+            )

@@ -1,0 +1,71 @@
+"""Open a member's session with its agent, and choose its model."""
+
+from contextlib import suppress
+from typing import Any
+
+from acp import PROTOCOL_VERSION, RequestError, schema
+from acp.client.connection import ClientSideConnection
+
+from teamtree.engines.acp.memory import Memory
+from teamtree.engines.acp.programs import Program
+from teamtree.engines.base import Seat
+from teamtree.engines.bridge import NAME, Door
+from teamtree.engines.models import ALIASES
+from teamtree.errors import BadInput, did_you_mean
+from teamtree.team.store import Kind
+
+AUTH_REQUIRED = RequestError.auth_required().code
+
+
+async def open_session(
+    agent: ClientSideConnection, program: Program, seat: Seat, memory: Memory, door: Door, cwd: str
+) -> bool:
+    """Go on with the stored session if the agent can. Returns whether a new one was begun instead."""
+    hello = await agent.initialize(protocol_version=PROTOCOL_VERSION)
+    command, *args = door.command
+    place: dict[str, Any] = {
+        "cwd": cwd,
+        "mcp_servers": [schema.McpServerStdio(name=NAME, command=command, args=args, env=[])],
+    }
+    saved, loads = memory.saved, hello.agent_capabilities and hello.agent_capabilities.load_session
+
+    async def attempt() -> tuple[bool, Any]:
+        # A session is bound to its folder, and a borrowed tree may be another one next time.
+        if loads and saved.prompts and (saved.engine, saved.cwd) == (program.name, cwd):
+            with suppress(RequestError):
+                return False, await agent.load_session(session_id=saved.session, **place)
+        made = await agent.new_session(**place)
+        memory.begin(program.name, made.session_id, cwd)
+        return True, made
+
+    try:
+        fresh, opened = await attempt()
+    except RequestError as error:
+        # Other methods would open a browser.
+        by_key = [method.id for method in hello.auth_methods or () if "api-key" in method.id]
+        if error.code != AUTH_REQUIRED or not (by_key and program.passed()):
+            raise
+        await agent.authenticate(method_id=by_key[0])
+        fresh, opened = await attempt()
+    selects = [each for each in opened.config_options or () if each.type == "select"]
+    if option := next((each for each in selects if each.category == "model"), None):
+        if (value := _choice(option, seat.model, program.name)) != option.current_value:
+            await agent.set_config_option(config_id=option.id, session_id=memory.saved.session, value=value)
+    elif fresh and seat.model.lower() not in ALIASES:
+        text = f"{program.name} offers no choice of model, so it uses its own, not {seat.model}."
+        seat.transcript.store.log(Kind.WARNING, seat.name, text)
+    return fresh
+
+
+def _choice(option: schema.SessionConfigOptionSelect, model: str, engine: str) -> str:
+    """An alias applies only where the agent is set to a Claude model already, and keeps its provider."""
+    values = [choice.value for each in option.options for choice in getattr(each, "options", [each])]
+    provider, slash, current = option.current_value.rpartition("/")
+    if alias := ALIASES.get(model.lower()):
+        wanted = provider + slash + alias
+        return wanted if "claude" in current and wanted in values else option.current_value
+    matches = [model, provider + slash + model, *(value for value in values if value.endswith(f"/{model}"))]
+    if found := next((value for value in matches if value in values), None):
+        return str(found)
+    hint = did_you_mean(model, values) or f"It offers: {', '.join(values[:20])}."
+    raise BadInput(f"{engine} has no model named {model}.", hint)

@@ -1,0 +1,66 @@
+"""The team's rules, applied to the calls of an agent's own tools before the agent runs them."""
+
+import asyncio
+
+from teamtree.errors import Refused, TeamtreeError
+from teamtree.runner.hooked import Hooked
+from teamtree.runner.shells import WriterShell
+from teamtree.team.hooks import Event
+from teamtree.tools.desk import write_bar
+from teamtree.tools.spec import ToolCall
+from teamtree.tools.views import View
+from teamtree.tools.writing import Changing
+from teamtree.trees.tree import Tree
+
+
+class _Trial(Changing):
+    """Refused whenever a real change would be."""
+
+    def change(self, view: View, path: str) -> str:
+        return ""
+
+
+class MembersBench(Hooked):
+    async def tree(self) -> Tree:
+        return await self._shell.tree()
+
+    def lease(self) -> str | None:
+        member = self._team.members[self._name]
+        if not member.is_writer:
+            return "its own use"
+        return None if write_bar(self._team, self._name) else member.holds
+
+    async def vet(self, call: ToolCall) -> bool:
+        try:
+            await self._vet(call)
+        except (TeamtreeError, OSError, ValueError) as error:
+            why = self._toolbox.refuse(call, f"{call.name} was not run. {error}").text
+            self._team.tell(self._name, why, wakes=False)
+            return False
+        return True
+
+    async def look_back(self) -> None:
+        if isinstance(self._shell, WriterShell):
+            await asyncio.to_thread((await self.tree()).mend)
+            for warning in await self._shell.look_back():
+                self._team.tell(self._name, warning, wakes=False)
+
+    async def _vet(self, call: ToolCall) -> None:
+        member = self._team.members[self._name]
+        if why := self._hooking.stopped.get(self._name):
+            raise Refused(why)
+        if not member.may_use(call.name):
+            raise Refused(f"Your role does not allow {call.name}.")
+        if call.name in ("Write", "Edit"):
+            if not member.is_writer:
+                raise Refused(f"You are a {member.kind}, and cannot change files.")
+            await _Trial(file_path=call.input["file_path"]).run(self._desk)
+        if self._hooking.hooks.hooks:
+            call = await self._updated(call, call.input)
+            ruling = await self._about_tool(Event.PRE_TOOL_USE, call)
+            if self._blocks(ruling, call, Event.PRE_TOOL_USE):
+                raise Refused(ruling.stop or ruling.feedback)
+            if ruling.updated_input is not None:
+                raise Refused(f"A hook wants this input instead: {ruling.updated_input}")
+            if ruling.feedback:
+                self._team.tell(self._name, ruling.feedback, wakes=False)

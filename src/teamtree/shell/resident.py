@@ -1,0 +1,75 @@
+"""A confined process that is talked to over its standard streams for as long as it lives."""
+
+import asyncio
+import os
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import IO
+
+import psutil
+
+from teamtree.shell.command import Launch
+
+_GRACE = 5.0
+
+
+@dataclass(frozen=True)
+class Resident:
+    process: asyncio.subprocess.Process
+    _errors: IO[bytes]
+
+    def last_words(self) -> str:
+        start = max(0, os.fstat(self._errors.fileno()).st_size - 1000)
+        return os.pread(self._errors.fileno(), 1000, start).decode(errors="replace").strip()
+
+
+@asynccontextmanager
+async def resident(launch: Launch, longest_line: int) -> AsyncIterator[Resident]:
+    """After the block, nothing that it started is alive. Use it on the loop's thread, which must last."""
+    with tempfile.TemporaryFile("a+b") as errors:
+        process = await asyncio.create_subprocess_exec(
+            *launch.argv,
+            env=launch.env,
+            cwd=launch.cwd,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+            limit=longest_line,
+        )
+        try:
+            yield Resident(process, errors)
+        finally:
+            ending = asyncio.create_task(_end(process))
+            try:
+                await asyncio.shield(ending)
+            finally:
+                await ending
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    family: list[psutil.Process] = []
+    if process.returncode is None:
+        with suppress(psutil.Error, ProcessLookupError):
+            family = [root := psutil.Process(process.pid), *root.children(recursive=True)]
+            process.terminate()
+    # Bubblewrap exits first, and the kernel ends what is inside it afterwards.
+    deadline = time.monotonic() + _GRACE
+    while (family := list(filter(_alive, family))) and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)
+    for straggler in family:
+        with suppress(psutil.Error):
+            straggler.kill()
+    if process.stdin:
+        process.stdin.close()
+    with suppress(TimeoutError):
+        await asyncio.wait_for(process.wait(), _GRACE)
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
