@@ -10,6 +10,7 @@ import socket
 import struct
 import sys
 import tempfile
+from asyncio.trsock import TransportSocket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -52,7 +53,7 @@ class Door:
         """Serve this process and its descendants."""
         self._admitted.add(pid)
 
-    def lets_in(self, link: socket.socket) -> bool:
+    def lets_in(self, link: TransportSocket) -> bool:
         # Linux's struct ucred starts with the pid. On macOS, (0, 2) is SOL_LOCAL and LOCAL_PEERPID.
         option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else (0, 2)
         with suppress(psutil.Error, OSError):

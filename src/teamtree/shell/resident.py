@@ -54,7 +54,8 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     family: list[psutil.Process] = []
     if process.returncode is None:
         with suppress(psutil.Error, ProcessLookupError):
-            family = [root := psutil.Process(process.pid), *root.children(recursive=True)]
+            root = psutil.Process(process.pid)
+            family = [root, *root.children(recursive=True)]
             process.terminate()
     # Bubblewrap exits first, and the kernel ends what is inside it afterwards.
     deadline = time.monotonic() + _GRACE

@@ -167,6 +167,7 @@ class Forest:
         if list(site.root.glob("*")) == [marker] and marker.read_text() == _SELF_IGNORING:
             marker.unlink()
         files.prune(site.root, site.root.parent if self.settings.worktrees else site.root.parent.parent)
+        files.delete(site.agents)
         for cache in (*site.caches.glob("*"), site.caches):
             files.prune(cache, site.caches.parent.parent)
         (self._locks / _ADMIN_LOCK).unlink()  # filelock takes the lock afresh if its file has gone.

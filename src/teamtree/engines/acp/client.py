@@ -43,6 +43,8 @@ class Use:
     paths: list[str] = field(default_factory=list)
     diffs: dict[str, schema.FileEditToolCallContent] = field(default_factory=dict)
     logged: bool = False
+    awaited: bool = False
+    """The agent has announced it, so it will also say when it is over."""
 
     @property
     def name(self) -> str:
@@ -108,6 +110,7 @@ class Client:
     ) -> schema.RequestPermissionResponse:
         use = self._learn(tool_call)
         allowed = bool(use.team_tool) or await self._vet(use.calls(tool_call.tool_call_id))
+        use.awaited &= allowed
         if allowed and use.kind in _EDITS:
             self._granted.update(use.paths, use.diffs)
         # Never "always": the agent would stop asking.
@@ -142,9 +145,13 @@ class Client:
         deadline = time.monotonic() + _ANNOUNCE_SECONDS
         while earlier() is None and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
-        while any(use.kind in _CHANGING and not use.team_tool for use in earlier() or ()):
+        while any(use.awaited and use.kind in _CHANGING for use in earlier() or ()):
             await asyncio.sleep(_POLL_SECONDS)
         self.end_words()
+
+    def begin_prompt(self) -> None:
+        self.listening, self.denied, self.last_words = True, False, ""
+        self._open.clear()
 
     def end_words(self) -> None:
         """Store what the agent has said since its last call."""
@@ -177,6 +184,7 @@ class Client:
     async def _follow(self, update: Update) -> None:
         seat, key, use = self._seat, update.tool_call_id, self._learn(update)
         self.end_words()
+        use.awaited |= isinstance(update, schema.ToolCallStart) and not use.team_tool
         over = update.status in ("completed", "failed")
         if not (use.team_tool or use.logged) and (over or update.status == "in_progress"):
             use.logged = True

@@ -190,7 +190,8 @@ class _Stint:
             opening = [self._system] * (not self._program.reads_instructions) + memory.recap()
         while True:
             text = "\n\n".join([*opening, *memory.news()]) or prompt("go_on")
-            opening, client.listening, client.denied, client.last_words = [], True, False, ""
+            opening = []
+            client.begin_prompt()
             self._engine.prompts[seat.name] += 1
             memory.save(prompts=memory.saved.prompts + 1, in_turn=True)
             block = schema.TextContentBlock(type="text", text=text)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -119,7 +120,11 @@ def _opencode(member: str, instructions: Path) -> dict[str, str]:
         "OPENCODE_DISABLE_PROJECT_CONFIG",
         "OPENCODE_DISABLE_CLAUDE_CODE",
     )
-    return dict.fromkeys(switches, "1") | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+    return dict.fromkeys(switches, "1") | {
+        "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+        # It also listens on loopback, where another member's command could otherwise give it orders.
+        "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(),
+    }
 
 
 _READY = (
