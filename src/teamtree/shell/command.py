@@ -98,7 +98,11 @@ def collect(
 
 
 def _start(launch: Launch, stdin: bytes | None, split_stderr: bool) -> subprocess.Popen[bytes]:
-    with tempfile.TemporaryFile() as source:  # Unlike a pipe, a file cannot fill up.
+    # Unlike a pipe, a file cannot fill up. Landlock lets /dev/stdin be opened only if its folder is allowed.
+    own = Path(launch.env.get("TMPDIR", os.devnull))
+    with tempfile.TemporaryFile(
+        dir=own if own.is_dir() and os.access(own, os.W_OK | os.X_OK) else None
+    ) as source:
         source.write(stdin or b"")
         source.seek(0)
         try:

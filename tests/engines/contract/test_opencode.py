@@ -15,13 +15,15 @@ def test_it_leads_and_writes_under_nono_and_its_cost_is_counted(stage, engine, h
 
     ran = stage.run(scripts, "--engine", "opencode")
 
-    assert (ran.code, stage.merged(), ran.json["unpriced"]) == (0, ["a.txt"], [])
+    assert (ran.code, stage.merged(), ran.json["unpriced"]) == (0, ["a.txt"], ["a"])
+    assert ran.json["members"][0]["cost_usd"] > 0
     assert not (home / "escaped").exists()
     assert [
         path.name for path in home.glob(".*/**/opencode*") if "teamtree" not in path.relative_to(home).parts
     ] == ["opencode", "opencode.json"]
     first = ran.server.calls("a")[0]
-    assert "MCP server `teamtree`" in first.system and first.body["model"] == "claude-sonnet-5-6"
+    assert "MCP server `teamtree`" in first.system and "sonnet" in first.body["model"]
+    assert "opus" in ran.server.calls("lead")[0].body["model"]
 
 
 def test_a_hook_blocks_its_own_shell_and_reads_are_let_through(stage, engine):

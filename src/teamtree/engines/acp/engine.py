@@ -140,6 +140,7 @@ class _Stint:
                 if self._client.listening and not talk.done():
                     # The agent then stores its session, and says what it has spent.
                     self._stopping = True
+                    self._memory.cut_short()
                     with suppress(OSError, TimeoutError):
                         async with asyncio.timeout(min(_CANCEL_SECONDS, self._program.limits.stall_timeout)):
                             await agent.cancel(session_id=self._memory.saved.session)

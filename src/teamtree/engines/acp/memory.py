@@ -74,6 +74,11 @@ class Memory:
         record = "\n".join(lines)[-_RECAP_CHARACTERS:]
         return [self._seat.briefing(), prompt("recap", record=record)] if self.saved.heard else []
 
+    def cut_short(self) -> None:
+        """An agent does not price a model call that it abandons, so the cost is known to be too low."""
+        row = (self._seat.name, f"{self.saved.engine} unreported")
+        self._store.db.execute("REPLACE INTO spend VALUES (?, ?, 0, 0, 0, 0, NULL)", row)
+
     def charge(self, update: schema.UsageUpdate) -> None:
         """A cost of nothing, as under a subscription, would never stop a run. It counts as unknown."""
         if update.cost and update.cost.currency == "USD" and update.cost.amount > (self.saved.usd or 0):

@@ -1,5 +1,6 @@
 """Open a member's session with its agent, and choose its model."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -62,8 +63,11 @@ def _choice(option: schema.SessionConfigOptionSelect, model: str, engine: str) -
     values = [choice.value for each in option.options for choice in getattr(each, "options", [each])]
     provider, slash, current = option.current_value.rpartition("/")
     if alias := ALIASES.get(model.lower()):
+        stem = re.escape(f"{provider}{slash}claude-{model.lower()}")
+        family = [value for value in values if re.fullmatch(rf"{stem}-\d([-.]\d)?", value)]
         wanted = provider + slash + alias
-        return wanted if "claude" in current and wanted in values else option.current_value
+        best = wanted if wanted in values else max(family, default=option.current_value)
+        return best if "claude" in current else option.current_value
     matches = [model, provider + slash + model, *(value for value in values if value.endswith(f"/{model}"))]
     if found := next((value for value in matches if value in values), None):
         return str(found)
