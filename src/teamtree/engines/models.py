@@ -11,6 +11,8 @@ ALIASES = {"opus": "claude-opus-5-6", "sonnet": "claude-sonnet-5-6", "haiku": "c
 # Every token of context is paid for again on each call, so a larger window is left unused.
 LARGEST_CONTEXT = 200_000
 UNKNOWN_CONTEXT = 128_000
+# Code and prose take three or four. Too low a figure only makes a hold larger than it need be.
+BYTES_PER_TOKEN = 2
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def run_text(report: RunReport) -> str:
     why = f" {job.why}" if report.outcome is Outcome.INCOMPLETE else ""
     check = f"{report.check} ({job.check_command})" if job.check_command else "untested (there is no check)"
     added, removed = sum(c.added for c in report.changes), sum(c.removed for c in report.changes)
-    unpriced = f"; no price is known for the model of {', '.join(report.unpriced)}" if report.unpriced else ""
+    unpriced = f"; the cost of {', '.join(report.unpriced)} is not fully known" if report.unpriced else ""
     facts = [
         ("Branch", f"{report.branch} at {report.commit[:10]}"),
         ("Changes", f"{counted(len(report.changes), 'file')}, +{added} -{removed}"),

@@ -3,16 +3,16 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection
-from importlib.resources import files
+from functools import partial
+
+from teamtree.config.prompts import read_prompt
+
+prompt = partial(read_prompt, "teamtree.runner.prompts")
 
 _NAMES = ("CLAUDE.md", "AGENTS.md")
 _AT_THE_ROOT = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
-
-
-def prompt(name: str, package: str = "teamtree.runner.prompts") -> str:
-    return (files(package) / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
 def project_instructions(read: Callable[[str], bytes | None], tracked: Collection[str]) -> str:

@@ -7,20 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from teamtree.engines.api import history
+from teamtree.engines.api import bodies
 from teamtree.engines.api.backoff import Backoff, Streak
 from teamtree.engines.api.client import CallFailed, Client, Fault
 from teamtree.engines.api.dialects import Dialect
 from teamtree.engines.api.reply import Reply
 from teamtree.engines.base import Reason, Seat, TurnEnd
-from teamtree.engines.models import Model
+from teamtree.engines.models import BYTES_PER_TOKEN, Model
 from teamtree.team.budget import Budget, Hold
 from teamtree.team.live import Live
 from teamtree.team.members import State
 from teamtree.team.store import Kind, Store
 
-# Code and prose take three or four. Too low a figure only makes a hold larger than it need be.
-BYTES_PER_TOKEN = 2
 WORTH_WAITING_FOR = 8000  # Characters.
 CACHE_WAIT_SECONDS = 5
 
@@ -92,7 +90,7 @@ class Caller:
             reply, estimate = Reply(cached.set, on_text), self.tokens(seat.name, body)
             try:
                 seat.doing(State.WORKING, "thinking")
-                request = dialect.spoken(history.with_max_tokens(body, hold.max_tokens))
+                request = dialect.spoken(bodies.with_max_tokens(body, hold.max_tokens))
                 await self._client.stream(seat.name, request, reply, partial(self._live.limits, model.id))
             except CallFailed as failure:
                 if failure.objection and self._adapt(model, dialect, request, failure):

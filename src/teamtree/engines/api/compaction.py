@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from teamtree.engines.api import history
+from teamtree.engines import history
+from teamtree.engines.api import bodies
 from teamtree.engines.api.caller import Caller, ContextFull
 from teamtree.engines.api.prompts import prompt
-from teamtree.engines.api.reply import words
 from teamtree.engines.base import Seat
 from teamtree.engines.models import Model
 from teamtree.team.store import Kind
@@ -30,7 +30,7 @@ async def compact(caller: Caller, seat: Seat, model: Model, *, fits: bool) -> No
         with suppress(ContextFull):
             reply = await caller.call(seat, model, NOTES_TOKENS, request)
             # Words beside a tool call are no summary: the model went on with its work.
-            if reply.stop_reason in ("end_turn", "max_tokens") and (notes := words(reply.content())):
+            if reply.stop_reason in ("end_turn", "max_tokens") and (notes := history.words(reply.content())):
                 break
         caller.forget(seat.name)
     caller.forget(seat.name)
@@ -46,11 +46,11 @@ def _requests(seat: Seat, model: Model, past: list[Entry], record: str) -> Itera
     """Ways to ask for notes, best first: after the history itself, then after ever less of its record."""
     ask = Entry(0, "user", [history.text(prompt("summarise"))])
     if past:
-        yield partial(history.request, seat, model, [*past, ask])
+        yield partial(bodies.request, seat, model, [*past, ask])
     size = min(len(record), model.context * 2)
     for share in (1, 3, 9):
         shown = Entry(0, "user", [history.text(prompt("record", record=_clipped(record, size // share)))])
-        yield partial(history.request, seat, model, [shown, ask], tools=False)
+        yield partial(bodies.request, seat, model, [shown, ask], tools=False)
 
 
 def _line(entry: Entry, block: Block) -> str:

@@ -6,19 +6,18 @@ that was cancelled or killed goes on from where it was.
 
 from itertools import takewhile
 
-from teamtree.engines import models
-from teamtree.engines.api import history
+from teamtree.engines import history, models
+from teamtree.engines.api import bodies
 from teamtree.engines.api.caller import Caller, ContextFull, GiveUp
 from teamtree.engines.api.client import Client
 from teamtree.engines.api.compaction import compact
 from teamtree.engines.api.prompts import prompt
-from teamtree.engines.api.reply import MALFORMED, Reply, words
+from teamtree.engines.api.reply import Reply
 from teamtree.engines.base import Reason, Seat, TurnEnd
 from teamtree.engines.models import Model
 from teamtree.team.budget import Budget
-from teamtree.team.store import Kind, Store, storable
+from teamtree.team.store import Kind, Store
 from teamtree.team.transcript import Block
-from teamtree.tools.spec import ToolCall, ToolResult
 
 STALL_SECONDS = 300
 FULL = 0.8
@@ -43,11 +42,11 @@ class ApiEngine:
         await self._client.close()
 
     async def _turn(self, seat: Seat, model: Model) -> TurnEnd:
-        if await _run_tools(seat):
-            return _ending(seat)
+        if await history.ends_with_calls(seat):
+            return history.ending(seat)
         seat.transcript.deliver_mail()
         if not history.wants_answer(seat.transcript.entries()):
-            return _ending(seat)
+            return history.ending(seat)
         unfinished = 0
         while unfinished <= MOST_UNFINISHED:
             max_tokens = min(self._budget.output_share(model.id) << unfinished, model.most_output)
@@ -65,8 +64,8 @@ class ApiEngine:
             else:
                 self._keep(seat, content)
                 unfinished = 0
-                if not calls or await _run_tools(seat):
-                    return _ending(seat)
+                if not calls or await history.ends_with_calls(seat):
+                    return history.ending(seat)
         return TurnEnd(Reason.FAILED, f"{unfinished} replies in a row were cut off. Give it smaller tasks.")
 
     async def _ask(self, seat: Seat, model: Model, max_tokens: int) -> Reply:
@@ -74,7 +73,7 @@ class ApiEngine:
 
         def compose() -> bytes:
             seat.transcript.deliver_mail()
-            body = history.request(seat, model, seat.transcript.entries())
+            body = bodies.request(seat, model, seat.transcript.entries())
             tokens = self._caller.tokens(seat.name, body)
             if tokens > model.context * FULL and _has_replied(seat):
                 raise ContextFull(fits=tokens < model.context)
@@ -99,31 +98,8 @@ class ApiEngine:
                 seat.transcript.append("assistant", content)
             if note:
                 seat.transcript.append("user", [history.text(prompt(note))])
-            if said := words(content):
+            if said := history.words(content):
                 self._store.log(Kind.SAID, seat.name, said)
-
-
-async def _run_tools(seat: Seat) -> bool:
-    """Run the last reply's calls that have no result yet, and say if one of its calls ended the turn."""
-    calls = history.open_calls(seat.transcript.entries())
-    if not calls:
-        return False
-    for key, call in calls:
-        if call.get(MALFORMED):
-            result = ToolResult(prompt("malformed", tool=call["name"]), is_error=True)
-        else:
-            result = await seat.call(ToolCall(key, call["name"], call["input"]))
-        seat.transcript.append("user", [history.answer(call, result)])
-    seat.replied()
-    return history.ended_by_tool(seat.transcript.entries())
-
-
-def _ending(seat: Seat) -> TurnEnd:
-    """How the last turn ended. It is the same when asked again, so a crash loses no last words."""
-    entries = seat.transcript.entries()
-    reply = history.last_reply(entries)[0]
-    reason = Reason.TOOL if history.ended_by_tool(entries) else Reason.SAID
-    return TurnEnd(reason, storable(words(reply.content)) if reply else "")
 
 
 def _has_replied(seat: Seat) -> bool:

@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from teamtree.engines.history import MALFORMED
 from teamtree.team.prices import Usage
 from teamtree.team.transcript import Block
-
-MALFORMED = "_malformed"
-"""Marks a stored tool call whose input was not a JSON object."""
 
 _BYTES_PER_TOKEN = 3
 _FIELDS = {
@@ -82,10 +80,6 @@ class Reply:
     def _count(self, usage: dict[str, Any] | None) -> None:
         # Counts are cumulative. Some servers send null or 0 for those that they gave before.
         self._counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int) and n > 0}
-
-
-def words(content: list[Block]) -> str:
-    return "\n\n".join(block["text"].strip() for block in content if block["type"] == "text")
 
 
 def _joined(start: Block, pieces: dict[str, list[str]]) -> Block:

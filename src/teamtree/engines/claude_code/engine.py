@@ -2,15 +2,13 @@
 
 from contextlib import closing
 
-from teamtree.engines import models
-from teamtree.engines.api import history
-from teamtree.engines.api.reply import words
+from teamtree.engines import history, models
 from teamtree.engines.base import Reason, Seat, TurnEnd, Works
 from teamtree.engines.claude_code import program
 from teamtree.engines.claude_code.link import Broken, connect
 from teamtree.engines.claude_code.memory import Marks
 from teamtree.engines.claude_code.meter import Meter
-from teamtree.engines.claude_code.talk import Answers, Denied, Talk, run_calls
+from teamtree.engines.claude_code.talk import Answers, Denied, Talk
 from teamtree.team.live import Live
 from teamtree.team.store import storable
 
@@ -22,7 +20,7 @@ class ClaudeCodeEngine:
 
     async def turn(self, seat: Seat) -> TurnEnd:
         transcript, model = seat.transcript, models.resolve(seat.model)
-        if not (await run_calls(seat) and history.ended_by_tool(transcript.entries())):
+        if not await history.ends_with_calls(seat):
             transcript.deliver_mail()
             while history.wants_answer(transcript.entries()):
                 meter = Meter(self._works.budget, seat, model)
@@ -37,10 +35,7 @@ class ClaudeCodeEngine:
                     return TurnEnd(Reason.FAILED, storable(str(error)))
                 finally:
                     meter.settle()
-        entries = transcript.entries()
-        reply = history.last_reply(entries)[0]
-        reason = Reason.TOOL if history.ended_by_tool(entries) else Reason.SAID
-        return TurnEnd(reason, storable(words(reply.content)) if reply else "")
+        return history.ending(seat)
 
     async def close(self) -> None:
         """Nothing is open between turns."""

@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import IO, Any
+from typing import Any
 
 from teamtree.engines.bridge import LONGEST_LINE
 from teamtree.shell.command import Launch
+from teamtree.shell.resident import Resident, resident
 
 STALL_SECONDS = 600
 _EXIT_SECONDS = 5
@@ -22,9 +22,10 @@ class Broken(Exception):
 
 
 class Link:
-    def __init__(self, process: asyncio.subprocess.Process, errors: IO[bytes]) -> None:
+    def __init__(self, running: Resident) -> None:
+        process = running.process
         assert process.stdin and process.stdout
-        self._process, self._errors, self._in, self._out = process, errors, process.stdin, process.stdout
+        self._running, self._process, self._in, self._out = running, process, process.stdin, process.stdout
         self.pid = process.pid
 
     def hook(self, *events: str) -> None:
@@ -52,8 +53,7 @@ class Link:
             raise Broken(f"Claude Code was silent for {STALL_SECONDS:g} s, and was stopped.") from None
         except ValueError as error:
             raise Broken(f"Claude Code printed what is not a message: {error}.") from None
-        self._errors.seek(0)
-        last_words = self._errors.read().decode(errors="replace").strip()[-500:]
+        last_words = self._running.last_words()
         raise Broken(f"Claude Code ended in mid-turn, with status {code}. {last_words}".strip())
 
     async def finish(self) -> bool:
@@ -71,20 +71,5 @@ class Link:
 @asynccontextmanager
 async def connect(launch: Launch) -> AsyncIterator[Link]:
     """The program and all that it started are gone when the block ends."""
-    with tempfile.TemporaryFile() as errors:
-        process = await asyncio.create_subprocess_exec(
-            *launch.argv,
-            env=launch.env,
-            cwd=launch.cwd,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=errors,
-            limit=LONGEST_LINE,
-            start_new_session=True,
-        )
-        try:
-            yield Link(process, errors)
-        finally:
-            with suppress(ProcessLookupError):
-                process.terminate()
-            await process.wait()
+    async with resident(launch, LONGEST_LINE) as running:
+        yield Link(running)

@@ -7,7 +7,7 @@ that. So each letter is in the model's context once, whenever the program or the
 import json
 from typing import NamedTuple
 
-from teamtree.engines.api import history
+from teamtree.engines import history
 from teamtree.engines.base import Seat
 from teamtree.engines.claude_code.program import PREFIX, prompt
 from teamtree.team.store import Store

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from teamtree.engines.api.caller import BYTES_PER_TOKEN
 from teamtree.engines.base import Seat
-from teamtree.engines.models import Model
+from teamtree.engines.models import BYTES_PER_TOKEN, Model
 from teamtree.team.budget import Budget, Hold
 from teamtree.team.members import State
 from teamtree.team.prices import Usage

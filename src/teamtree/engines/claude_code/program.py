@@ -6,10 +6,10 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from teamtree.config.prompts import read_prompt
 from teamtree.engines.base import Seat
 from teamtree.engines.bridge import NAME
 from teamtree.errors import BadInput, NoCredentials
@@ -41,7 +41,7 @@ _checked: set[tuple[str, frozenset[tuple[str, str]]]] = set()
 
 
 def prompt(name: str) -> str:
-    return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+    return read_prompt(f"{__package__}.prompts", name)
 
 
 def require() -> None:

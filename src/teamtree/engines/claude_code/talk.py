@@ -10,8 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from teamtree.engines.api import history
-from teamtree.engines.api.reply import words
+from teamtree.engines import history
 from teamtree.engines.base import Reason, Seat, TurnEnd
 from teamtree.engines.bridge import Bridge
 from teamtree.engines.claude_code.link import Broken, Link, Message
@@ -22,20 +21,9 @@ from teamtree.team.live import Live
 from teamtree.team.members import State
 from teamtree.team.store import Kind, Store, storable
 from teamtree.team.transcript import Block
-from teamtree.tools.spec import ToolCall, ToolResult
+from teamtree.tools.spec import ToolResult
 
 _NOT_RUN = ToolResult("This call was not run, because the reply was cut off. Make it again.", is_error=True)
-
-
-async def run_calls(seat: Seat) -> dict[str, ToolResult]:
-    """Run the last reply's calls that have no result yet."""
-    results = {}
-    for key, call in history.open_calls(seat.transcript.entries()):
-        results[call["id"]] = result = await seat.call(ToolCall(key, call["name"], call["input"]))
-        seat.transcript.append("user", [history.answer(call, result)])
-    if results:
-        seat.replied()
-    return results
 
 
 class Answers(Bridge):
@@ -156,9 +144,9 @@ class Talk:
         with self._store.transaction():
             self._meter.settle()
             self._seat.transcript.append("assistant", self._blocks)
-            if said := words(self._blocks):
+            if said := history.words(self._blocks):
                 self._store.log(Kind.SAID, self._seat.name, said)
-        self._results = await run_calls(self._seat)
+        self._results = await history.run_calls(self._seat)
         self._unmarked = bool(self._blocks)
         self._mark()
         self._release()

@@ -2,6 +2,6 @@
 
 from functools import partial
 
-from teamtree.runner import instructions
+from teamtree.config.prompts import read_prompt
 
-prompt = partial(instructions.prompt, package=__name__)
+prompt = partial(read_prompt, __name__)

@@ -1,7 +1,7 @@
 """What the engine itself says to an agent."""
 
-from importlib.resources import files
+from functools import partial
 
+from teamtree.config.prompts import read_prompt
 
-def prompt(name: str, **values: str) -> str:
-    return (files(__name__) / f"{name}.md").read_text(encoding="utf-8").strip().format(**values)
+prompt = partial(read_prompt, __name__)

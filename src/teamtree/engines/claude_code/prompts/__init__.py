@@ -1,0 +1,1 @@
+"""What the engine itself says to a model."""

@@ -1,0 +1,89 @@
+"""What in a stored transcript is still to be answered, and how a turn goes on from it.
+
+Keys of a stored block that start with "_" are an engine's own marks, and are never sent.
+"""
+
+from teamtree.engines.base import Reason, Seat, TurnEnd
+from teamtree.team.store import storable
+from teamtree.team.transcript import Block, Entry
+from teamtree.tools.spec import ToolCall, ToolResult
+
+ENDS_TURN = "_ends_turn"
+MALFORMED = "_malformed"
+"""Marks a stored tool call whose input was not a JSON object."""
+
+
+def text(words: str) -> Block:
+    return {"type": "text", "text": words}
+
+
+def answer(call: Block, result: ToolResult) -> Block:
+    """The block that stores a result. The mark goes in the same row, so a crash cannot part them."""
+    content = result.text if result.text.strip() else "(no output)"
+    block = {"type": "tool_result", "tool_use_id": call["id"], "content": content}
+    return block | {
+        name: True for name, on in (("is_error", result.is_error), (ENDS_TURN, result.ends_turn)) if on
+    }
+
+
+def last_reply(entries: list[Entry]) -> tuple[Entry | None, list[Block]]:
+    """The model's last reply, and every block that has come since."""
+    at = next((at for at in reversed(range(len(entries))) if entries[at].role == "assistant"), -1)
+    return entries[at] if at >= 0 else None, [block for entry in entries[at + 1 :] for block in entry.content]
+
+
+def open_calls(entries: list[Entry]) -> list[tuple[str, Block]]:
+    """The last reply's tool calls that have no result yet, each with its key."""
+    reply, since = last_reply(entries)
+    if not reply:
+        return []
+    calls = [
+        (f"{reply.id}.{at}", block) for at, block in enumerate(reply.content) if block["type"] == "tool_use"
+    ]
+    return calls[sum(block["type"] == "tool_result" for block in since) :]
+
+
+def ended_by_tool(entries: list[Entry]) -> bool:
+    return any(block.get(ENDS_TURN) for block in last_reply(entries)[1])
+
+
+def news(entries: list[Entry]) -> list[Block]:
+    """What the model has not answered, other than tool results: above all, mail."""
+    return [block for block in last_reply(entries)[1] if block["type"] != "tool_result"]
+
+
+def wants_answer(entries: list[Entry]) -> bool:
+    return bool(news(entries) or (last_reply(entries)[1] and not ended_by_tool(entries)))
+
+
+def words(content: list[Block]) -> str:
+    return "\n\n".join(block["text"].strip() for block in content if block["type"] == "text")
+
+
+async def run_calls(seat: Seat) -> dict[str, ToolResult]:
+    """Run the last reply's calls that have no result yet. Returns their results by id."""
+    results = {}
+    for key, call in open_calls(seat.transcript.entries()):
+        if call.get(MALFORMED):
+            advice = f"Call {call['name']} again with valid JSON."
+            result = ToolResult(f"This call did not run: its input was not a JSON object. {advice}", True)
+        else:
+            result = await seat.call(ToolCall(key, call["name"], call["input"]))
+        seat.transcript.append("user", [answer(call, result)])
+        results[call["id"]] = result
+    if results:
+        seat.replied()
+    return results
+
+
+async def ends_with_calls(seat: Seat) -> bool:
+    """Run the open calls, and say if one of the reply's calls ended the turn."""
+    return bool(await run_calls(seat)) and ended_by_tool(seat.transcript.entries())
+
+
+def ending(seat: Seat) -> TurnEnd:
+    """How the last turn ended. It is the same when asked again, so a crash loses no last words."""
+    entries = seat.transcript.entries()
+    reply = last_reply(entries)[0]
+    reason = Reason.TOOL if ended_by_tool(entries) else Reason.SAID
+    return TurnEnd(reason, storable(words(reply.content)) if reply else "")
