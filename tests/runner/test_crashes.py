@@ -1,19 +1,45 @@
-"""Kill the runner at seeded moments, then resume. TEAMTREE_TEST_KILLS sets how many."""
+"""Kill teamtree at seeded moments, then go on. TEAMTREE_TEST_KILLS sets the number of seeds.
+
+Where each kill fell is recorded as a property of its test, which `--junitxml` writes out.
+"""
 
 import os
 import random
+import shutil
 import time
+from contextlib import suppress
+from unittest import mock
 
 import psutil
 import pytest
 
-from teamtree.git.repo import Repo
 from teamtree.runner import runs
 from teamtree.scripted import ScriptedServer, call, reply, say
 from tests.teams import bash, done, mail, reviewer, start, task, teamtree, write, writer
 
 CHECK = "cat base.txt && ! grep -r BROKEN --include=*.txt ."
-EVENTS = 75  # About as many as the run logs.
+RUN = ("run", "Go", "--name", "job", "--check", CHECK, "--json")
+FILES = {"a/a.txt": "one two\n", "b/b.txt": "mended\n", "c/c.txt": "one two\n", "limit.txt": "limit = 5\n"}
+PLACES = ("landing", "repair", "preflight", "snapshot", "merge", "model call", "command", "event")
+
+# For the places in git: which commands count, and about how many there are.
+COMMANDS = {
+    "preflight": ("*", 20),
+    "snapshot": ("*update-index*|*write-tree*|*Snapshot*", 12),
+    "merge": ("*merge-tree*|*update-ref*/team\\ *", 8),
+    "repair": ("*", 25),
+    "landing": ("*", 24),
+}
+# In front of git. The command that kills goes on a little later, as an orphan, and races with what follows.
+GIT = """#!/bin/sh
+if [ "$TEAMTREE_GIT_PARENT" = $PPID ] && [ -e {folder}/armed ]; then case "$*" in {pattern})
+    echo >> {folder}/armed
+    if [ $(wc -l < {folder}/armed) -ge {count} ] && mkdir {folder}/fired 2> /dev/null; then
+        kill -9 $PPID; sleep {pause}
+    fi
+esac; fi
+exec {git} "$@"
+"""
 
 
 def by_history(*steps):
@@ -26,7 +52,8 @@ def by_history(*steps):
     return answer
 
 
-def scripts():
+def scripts(repo):
+    """b conflicts with a, repairs that, fails the check, and mends it. c builds on a, and r reads it."""
     team = [writer("a", "a/"), writer("b", "b/"), writer("c", "c/"), reviewer("r")]
     tasks = [
         task("A", "a"),
@@ -34,47 +61,131 @@ def scripts():
         task("C", "c", blockedBy=["1"]),
         task("R", "r", blockedBy=["2", "3"]),
     ]
-    append = call("Edit", file_path="a/a.txt", old_string="one", new_string="one two")
+    first = (write("a/a.txt", "one\n"), write("limit.txt", "limit = 2\n"), mail("b", "Letter from a"))
+    clashing = (write("b/b.txt", "BROKEN\n"), write("limit.txt", "limit = 3\n"), bash("sleep 0.11"), done(2))
     return {
         "lead": by_history(reply(*team, *tasks)),
-        "a": by_history(reply(write("a/a.txt", "one\n"), mail("b", "Letter from a")), append, done(1)),
+        "a": by_history(
+            reply(*first, after=lambda server: server.calls("b")),
+            call("Edit", file_path="a/a.txt", old_string="one", new_string="one two"),
+            done(1),
+        ),
         "b": by_history(
-            reply(write("b/b.txt", "BROKEN\n"), bash("sleep 0.1"), done(2)),
+            reply(*clashing, after=lambda: "merged as" in str(logged(repo))),
+            reply(write("limit.txt", "limit = 5\n"), done(2)),
             reply(write("b/b.txt", "mended\n"), mail("lead", "Letter from b"), done(2)),
         ),
-        "c": by_history(reply(bash("mkdir -p c; cp a/a.txt c/c.txt"), done(3))),
+        "c": by_history(reply(bash("mkdir -p c; sleep 0.11; cp a/a.txt c/c.txt"), done(3))),
         "r": by_history(bash("cat c/c.txt"), done(4)),
     }
 
 
 def logged(repo):
-    return len(list(runs.find(repo).store.events())) if runs.names(repo) else 0
+    return [event.text for event in runs.find(repo).store.events()] if runs.names(repo) else []
+
+
+def sleeping(process):
+    with suppress(psutil.Error):
+        return any(each.name() == "sleep" for each in psutil.Process(process.pid).children(recursive=True))
+
+
+def kill(project, server, args, place, chance, folder):
+    """Run a command, and kill it in `place`. Returns where the kill fell, or "missed" if it ended first."""
+    repo, path, (pattern, most) = project.repo, os.environ["PATH"], COMMANDS.get(place, ("", 0))
+    if pattern:
+        values = {"count": chance.randint(1, most), "pause": round(chance.uniform(0, 0.4), 2)}
+        (folder / "git").write_text(
+            GIT.format(folder=folder, pattern=pattern, git=shutil.which("git"), **values)
+        )
+        (folder / "git").chmod(0o755)
+        path = f"{folder}{os.pathsep}{path}"
+    if place != "repair":
+        (folder / "armed").touch()
+    events, calls = len(logged(repo)), sum(len(server.calls(name)) for name in ("lead", *"abcr"))
+    events, calls = (
+        events + chance.randint(1, max(1, 80 - events)),
+        chance.randint(calls + 1, max(calls + 1, 11)),
+    )
+    due = {
+        "event": lambda: len(logged(repo)) >= events,
+        "model call": lambda: sum(len(server.calls(name)) for name in ("lead", *"abcr")) >= calls,
+        "command": lambda: sleeping(process),
+        "repair": lambda: "It conflicts with" in str(logged(repo)),
+    }
+    with mock.patch.dict(os.environ, PATH=path), start(project, server, *args) as process:
+        while place in due and process.poll() is None and not due[place]():
+            time.sleep(0.01)
+        if pattern:
+            (folder / "armed").touch()
+        else:
+            time.sleep(chance.uniform(0, 0.08) * (place != "model call"))  # It spreads the kills out.
+            process.kill()
+        _, err = process.communicate(timeout=120)
+    assert process.returncode in (0, -9), err
+    if not process.returncode:
+        return "missed"
+    if place == "preflight" and logged(repo):
+        return "start"
+    return place
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TEAMTREE_TEST_KILLS", 3))))
-def test_a_killed_run_resumes_to_the_same_end(project, home, seed):
-    project.commit({"base.txt": "base\n"})
-    before, repo, chance = project.fingerprint(), Repo.discover(project.root), random.Random(seed)
-    moment, pause = chance.randint(1, EVENTS), chance.uniform(0, 0.15)
+def test_a_killed_run_or_landing_goes_on_to_the_same_end(
+    project, home, seed, tmp_path_factory, record_property
+):
+    project.commit({"base.txt": "base\n", "limit.txt": "limit = 1\n", "mine.txt": "committed\n"})
+    project.write({"mine.txt": "staged\n"})
+    project.git("add", "mine.txt")
+    project.write({"mine.txt": "unstaged\n", "notes.txt": "untracked\n"})
+    before, repo, chance = project.fingerprint(), project.repo, random.Random(seed)
+    places = [PLACES[seed % len(PLACES)], *[chance.choice(PLACES)] * (seed % 5 == 4)]
 
-    with ScriptedServer(scripts()) as server:
-        with start(project, server, "run", "Go", "--name", "job", "--check", CHECK) as process:
-            while process.poll() is None and logged(repo) < moment:
-                time.sleep(0.005)
-            time.sleep(pause)  # Not a wait for anything: it spreads the kills between the events.
-            process.kill()
-        ran = teamtree(project, "resume", "--json", env=server.env)
-        server.wait_for(lambda: not strays(home))
+    def go_on():
+        return ("resume", "--json") if runs.names(repo) else RUN
 
-    assert (ran.code, server.violations) == (0, [])
-    files = {name: project.show("teamtree/job/team", f"{name}/{name}.txt") for name in "abc"}
-    assert files == {"a": "one two\n", "b": "mended\n", "c": "one two\n"}
-    assert sorted(project.git("log", "--format=%s", "main..teamtree/job/team").split()) == ["A", "B", "C"]
-    for member, text in (("b", "Letter from a"), ("lead", "Letter from b"), ("lead", "Completed task 1")):
-        assert str(server.calls(member)[-1].body["messages"]).count(text) == 1
-    assert project.fingerprint() == before
+    def kill_in(place, args):
+        record_property("kill", kill(project, server, args, place, chance, tmp_path_factory.mktemp("kill")))
+
+    with ScriptedServer(scripts(repo), timeout=120) as server:
+        for place in places:
+            if place != "landing":
+                kill_in(place, go_on())
+        ran = teamtree(project, *go_on(), env=server.env)
+
+        assert (ran.code, server.violations) == (0, []), ran.err
+        assert sorted(project.git("log", "--format=%s", "main..teamtree/job/team").split()) == ["A", "B", "C"]
+        for member, text in (("b", "Letter from a"), ("lead", "Letter from b"), ("lead", "Completed task 1")):
+            assert str(server.calls(member)[-1].body["messages"]).count(text) == 1
+        assert project.fingerprint() == before
+
+        if "landing" in places:
+            land = ("land", "job", *["--squash"] * chance.randint(0, 1))
+            for _ in range(places.count("landing")):
+                kill_in("landing", land)
+            landed = teamtree(project, *land)
+
+            assert landed.code == 0, landed.out + landed.err
+            assert project.git("diff", "main", "teamtree/job/team") == ""
+            assert project.git("rev-list", "--count", "main") == ("3" if "--squash" in land else "5")
+            assert project.git("status", "--porcelain") == "MM mine.txt\n?? notes.txt"
+            assert (project.show("", "mine.txt"), (project.root / "mine.txt").read_text()) == (
+                "staged\n",
+                "unstaged\n",
+            )
+        server.wait_for(lambda: not strays(home, project.root))
+
+    assert {name: project.show("teamtree/job/team", name) for name in FILES} == FILES
+    assert project.git("diff", "--name-only", before[1][0].split()[0], "teamtree/job/team").split() == list(
+        FILES
+    )
+    assert [
+        path
+        for path in repo.common_dir.rglob("*.lock")
+        if "teamtree" not in (path.name[:8], *path.parts[-4:-2]) or "refs" in path.parts
+    ] == []
     assert project.git("fsck", "--no-dangling") == ""
 
 
-def strays(home):
-    return [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(str(home))]
+def strays(*folders):
+    folders = tuple(map(str, folders))
+    return [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(folders)]

@@ -15,6 +15,8 @@ from typing import Any, Self
 from teamtree.errors import BadInput, GitError
 
 OLDEST_GIT = (2, 39)
+PARENT_VARIABLE = "TEAMTREE_GIT_PARENT"
+"""The process that started a git command, by which an orphan is known."""
 
 # Git exports these to hooks and aliases. Inherited, they would point every command at another place.
 LOCAL_VARIABLES = (
@@ -68,7 +70,7 @@ def _execute(
         [*(["env", *unset] if unset else []), "git", *_OPTIONS, *args],
         istream=None if stdin is None else subprocess.PIPE,
         as_process=True,
-        env={"GIT_TERMINAL_PROMPT": "0", **env},
+        env={"GIT_TERMINAL_PROMPT": "0", PARENT_VARIABLE: str(os.getpid()), **env},
         # Ctrl-C must not cut git short in the middle of saving work. But a prompt needs the terminal.
         start_new_session=patience is None,
     )

@@ -2,6 +2,7 @@
 
 from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
+from teamtree.git.orphans import wait_for_orphans
 from teamtree.git.repo import Repo
 from teamtree.merge import destination
 from teamtree.merge.land import Landing, land
@@ -14,6 +15,7 @@ from teamtree.team.tasks import Status
 
 def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None, sandboxed: bool) -> Landing:
     """Land a run on the branch that it started from, or any other branch on the current one."""
+    wait_for_orphans(repo)
     known = runs.names(repo)
     if name is None:  # A review that came after the run has nothing to land.
         name = next((run for run in reversed(known) if StoredRun(repo, run).job.purpose.has_branch), None)

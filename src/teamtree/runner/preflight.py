@@ -11,6 +11,7 @@ from teamtree.config.settings import Settings
 from teamtree.engines import choice
 from teamtree.errors import BadInput
 from teamtree.git import refs
+from teamtree.git.orphans import wait_for_orphans
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 from teamtree.merge.model import CheckState
@@ -50,6 +51,7 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
     if not options.goal.strip():
         raise BadInput("The goal is empty.", 'Say what the team should do: `teamtree run "add CSV export"`.')
     require_budget(options.budget)
+    wait_for_orphans(repo)
     base = refs.resolve(repo, options.base)
     grounds = Grounds.of(repo, check=options.check, sandboxed=options.sandboxed)
     settings = grounds.settings
@@ -82,10 +84,11 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
         raise
 
     run = runs.create(repo, runs.choose_name(repo, options.name, options.goal))
-    refs.move(repo, run.ref, base, expect="")
     with run.store.transaction():
         assemble(run.team)
     run.begin(replace(job, check=check))
+    # Last, since `resume` makes a missing branch, but a branch with no run would hold the name for ever.
+    refs.move(repo, run.ref, base, expect="")
     return run, grounds
 
 

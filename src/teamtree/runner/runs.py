@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
+from teamtree.git.orphans import wait_for_orphans
 from teamtree.git.repo import Repo
 from teamtree.merge.model import CheckState
 from teamtree.team.live import is_watched
@@ -72,7 +73,7 @@ class Job:
 class StoredRun:
     """An open run. Any process may read it; only the one that holds its lock may change more than mail."""
 
-    def __init__(self, repo: Repo, name: str) -> None:
+    def __init__(self, repo: Repo, name: str, lock: FileLock | None = None) -> None:
         self.repo, self.name = repo, name
         self.branch = f"teamtree/{name}/team"
         self.ref = f"refs/heads/{self.branch}"
@@ -80,7 +81,7 @@ class StoredRun:
         self.store = Store(self.folder / "state.db")
         self.team = Team(self.store)
         self._jobs = Records(self.store, "job", Job)
-        self._lock = FileLock(self.folder / "runner.lock", poll_interval=0.005)
+        self._lock = lock or _runner_lock(self.folder)
 
     @property
     def job(self) -> Job:
@@ -91,7 +92,6 @@ class StoredRun:
 
     def begin(self, job: Job) -> None:
         """Store the job. Only from here on can the run be found, and it shows as running from the first."""
-        self._lock.acquire()
         self._jobs.put("job", job)
         (self.folder / "started").write_text(str(time.time_ns()))
 
@@ -136,6 +136,7 @@ class StoredRun:
                 f"Wait for it, or end it with `teamtree stop {self.name}`.",
             ) from None
         try:
+            wait_for_orphans(self.repo)
             self.refresh()
             yield
         finally:
@@ -144,6 +145,10 @@ class StoredRun:
 
 def _home(repo: Repo) -> Path:
     return repo.state_dir / "runs"
+
+
+def _runner_lock(folder: Path) -> FileLock:
+    return FileLock(folder / "runner.lock", poll_interval=0.005)
 
 
 def names(repo: Repo) -> list[str]:
@@ -182,12 +187,17 @@ def choose_name(repo: Repo, wanted: str | None, goal: str) -> str:
 
 
 def create(repo: Repo, name: str) -> StoredRun:
-    """An empty run. It takes the place of a cleaned one of the same name."""
+    """An empty run, locked. It takes the place of a namesake that was cleaned, or killed before it began."""
     folder = _home(repo) / name
     if name in names(repo) and StoredRun(repo, name).job.cleaned:
         shutil.rmtree(folder)
-    try:
-        folder.mkdir(parents=True)
-    except FileExistsError:
-        raise BadInput(f"The name {name} is in use.", "Choose another --name.") from None
-    return StoredRun(repo, name)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = _runner_lock(folder)
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+        if not (folder / "started").exists():
+            for leftover in folder.glob("state.db*"):
+                leftover.unlink()
+            return StoredRun(repo, name, lock)
+        lock.release()
+    raise BadInput(f"The name {name} is in use.", "Choose another --name.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from teamtree.team import prices
 from teamtree.team.prices import Usage
-from teamtree.team.store import Store
+from teamtree.team.store import Kind, Store
 
 TOKENS_PER_USD = 500_000
 """The cap on a model with no known price. A cached token counts a tenth, and an output token five times."""
@@ -55,11 +55,19 @@ class Budget:
         self.limit_usd = limit_usd
         self._holds: set[Hold] = set()
         self._settled = asyncio.Event()
+        self._lost: float = store.fact("lost_usd", 0.0)
+        """The worst case of the calls that were in flight when a runner was killed."""
+        if held := store.fact("held_usd"):
+            self._lost += held
+            with store.transaction():
+                store.set_facts(lost_usd=self._lost, held_usd=0)
+                text = f"The cost of the calls that were cut off is unknown. The budget counts ${held:.2f}"
+                store.log(Kind.WARNING, None, f"{text}, the most that it can be.")
 
     def used(self) -> float:
         """How much of the limit has gone, with unpriced tokens at the rate of their cap."""
         rows = self.store.db.execute("SELECT input_tokens, cached_tokens, output_tokens, usd FROM spend")
-        return float(
+        return self._lost + float(
             sum(
                 _capped(Usage(read - cached, 0, cached, written)) if usd is None else usd
                 for read, cached, written, usd in rows
@@ -76,13 +84,17 @@ class Budget:
 
         With no call in flight to wait for, the hold may allow a shorter reply than was asked for.
         """
-        room = self.limit_usd - self.used() - sum(hold.usd for hold in self._holds)
+        room = self.limit_usd - self.used() - self._held()
         while (usd := _charge(model, Usage(cache_write=input_tokens, output=max_tokens))) > room:
             if self._holds or max_tokens <= LEAST_OUTPUT:
                 return None
             max_tokens = max(LEAST_OUTPUT, max_tokens * 3 // 4)
+        self.store.set_facts(held_usd=self._held() + usd)
         self._holds.add(hold := Hold(member, model, max_tokens, usd))
         return hold
+
+    def _held(self) -> float:
+        return sum(hold.usd for hold in self._holds)
 
     @property
     def in_flight(self) -> int:
@@ -97,8 +109,10 @@ class Budget:
         self._holds.remove(hold)
         self._settled.set()
         self._settled = asyncio.Event()
-        if usage != Usage():
-            self.record(hold.member, hold.model, usage)
+        with self.store.transaction():
+            self.store.set_facts(held_usd=self._held())
+            if usage != Usage():
+                self.record(hold.member, hold.model, usage)
 
     def record(self, member: str, model: str, usage: Usage) -> None:
         self.store.db.execute(
