@@ -89,6 +89,16 @@ def plan(*calls, then=()):
     return [reply(*calls), say("Planned."), *then, say("All done.")]
 
 
+def by_history(*steps):
+    """A script that follows the conversation, as a model does, so a request may be sent twice."""
+
+    def answer(request):
+        count = sum(message["role"] == "assistant" for message in request.body["messages"])
+        return steps[count] if count < len(steps) else say("Nothing more.")
+
+    return answer
+
+
 def write(path, content):
     return call("Write", file_path=path, content=content)
 
