@@ -8,7 +8,7 @@ from typing import Any
 
 from teamtree.engines.base import Reason, TurnEnd
 from teamtree.errors import Refused, TeamtreeError
-from teamtree.runner import chatter, letters, requests
+from teamtree.runner import chatter, disk, letters, requests
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.submissions import Submissions
 from teamtree.runner.turns import Turns
@@ -81,8 +81,8 @@ class Scheduler:
         """Start all that can start. Returns False when the run is over."""
         self._seen_version = self._run.store.outside_version()
         self._obey_requests()
-        if self._halt:
-            raise Halt(self._halt)
+        if why := self._halt or disk.shortage(self._run):
+            raise Halt(why)
         for name, job in list(self._jobs.items()):
             if job.done() and not self._jobs.pop(name).cancelled():
                 job.result()

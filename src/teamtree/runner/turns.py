@@ -7,6 +7,7 @@ from functools import partial
 from teamtree.engines.base import Reason, Seat, TurnEnd, Works
 from teamtree.engines.choice import Engines
 from teamtree.errors import BadInput
+from teamtree.runner import disk
 from teamtree.runner.bench import MembersBench
 from teamtree.runner.chatter import Chatter
 from teamtree.runner.hooked import Hooked
@@ -110,6 +111,7 @@ class Turns:
             await kit.close()
 
     async def _call(self, name: str, tools: Hooked, call: ToolCall) -> ToolResult:
+        await disk.room(self._playbook.run)
         result = await tools.call(call)
         looping = call.name == SendMessage.__name__ and self.chatter.spent(name)
         return replace(result, ends_turn=True) if looping else result

@@ -10,9 +10,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from teamtree.errors import BadInput
+from teamtree.errors import BadInput, TeamtreeError
 
 SCHEMA_VERSION = 1
+
+_DISK_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
 
 _SCHEMA = """
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -69,16 +71,43 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _explained(method: Callable[..., Any]) -> Any:
+    """`method`, with SQLite's troubles with the disk as errors that a user can act on."""
+
+    def explained(self: "_Connection", *args: Any) -> Any:
+        try:
+            return method(self, *args)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(_DISK_ERRORS):
+                raise
+            raise TeamtreeError(
+                f"The run's state in {self.folder} cannot be written: {error}.",
+                "No work is lost. Check the free space and permissions there, then `teamtree resume`.",
+            ) from None
+
+    return explained
+
+
+class _Connection(sqlite3.Connection):
+    folder: Path
+    execute = _explained(sqlite3.Connection.execute)
+    executemany = _explained(sqlite3.Connection.executemany)
+    executescript = _explained(sqlite3.Connection.executescript)
+    commit = _explained(sqlite3.Connection.commit)
+
+
 class Store:
     """One connection, for one thread. Any number of processes may have the same file open."""
 
     def __init__(self, path: Path) -> None:
-        self.db = sqlite3.connect(path, isolation_level=None, timeout=30)
         self.on_event: Callable[[Event], None] = lambda event: None
         self.cache: dict[str, Any] = {}
         """What has been read from the file. A rollback empties it; so must a process that only watches."""
         self._logged: list[Event] = []
         try:
+            db = sqlite3.connect(path, isolation_level=None, timeout=30, factory=_Connection)
+            db.folder = path.parent
+            self.db: sqlite3.Connection = db
             version = self.db.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.DatabaseError as error:
             raise BadInput(

@@ -1,0 +1,27 @@
+"""Notice a full disk. Members would go on paying for writes that fail, and submit what is left of them."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+from teamtree.runner.runs import StoredRun
+
+LEAST_FREE_BYTES = 1_000_000
+_POLL_SECONDS = 0.1
+
+
+def shortage(run: StoredRun) -> str:
+    """Why the run must stop, or "" while its state and its worktrees have room."""
+    for folder in (run.folder, *(each.worktree for each in run.team.teammates if each.worktree)):
+        with suppress(OSError):
+            disk = os.statvfs(folder)
+            free = disk.f_bavail if os.geteuid() else disk.f_bfree  # Root may use the reserve.
+            if disk.f_blocks and free * disk.f_frsize < LEAST_FREE_BYTES:
+                return f"The disk that holds {folder} is full. Make room, then resume."
+    return ""
+
+
+async def room(run: StoredRun) -> None:
+    """Hold a tool call back while the disk is full. The scheduler stops the run, and `resume` makes the call."""
+    while shortage(run):
+        await asyncio.sleep(_POLL_SECONDS)
