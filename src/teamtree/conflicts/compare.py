@@ -22,6 +22,9 @@ from teamtree.git.repo import Repo
 if TYPE_CHECKING:
     from teamtree.conflicts.testing import Tester
 
+MAX_SIDES = 500
+"""The pairs grow with the square: this many sides make 124,750."""
+
 
 def compare(repo: Repo, base: Side, sides: Sequence[Side]) -> Report:
     with Comparer(repo) as comparer:
@@ -80,6 +83,11 @@ class Comparer:
     def _judge_all(
         self, base: Side, sides: Sequence[Side]
     ) -> tuple[Side, list[Side], dict[str, Work], list[Pair]]:
+        if len(sides) > MAX_SIDES:
+            raise BadInput(
+                f"{len(sides):,} sides are too many: a report compares up to {MAX_SIDES}.",
+                "Name the ones to compare: `teamtree conflicts a b c`.",
+            )
         for name, count in Counter(side.name for side in (base, *sides)).items():
             if count > 1:
                 raise BadInput(f"{name} is given twice.", "Name each side once, and leave the base out.")

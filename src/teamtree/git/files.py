@@ -25,6 +25,13 @@ def read_file(repo: Repo, commit: str, path: str) -> bytes | None:
     return body[:-1] if header == b"blob" else None
 
 
+def file_size(repo: Repo, commit: str, path: str) -> int:
+    """How much `read_file` would load."""
+    asked = os.fsencode(f"{commit}:{path}") + b"\0"
+    answer = repo.run("cat-file", "--batch-check=%(objectsize)", "--follow-symlinks", "-z", stdin=asked)
+    return int(answer) if answer.strip().isdigit() else 0
+
+
 def grep(repo: Repo, commit: str | None, pattern: str, paths: Sequence[str]) -> list[tuple[str, int, str]]:
     """Path, line number and text of each match, in `commit` or in the worktree."""
     plain = ("-c", "submodule.recurse=false", "-c", "grep.column=false", "--literal-pathspecs")
