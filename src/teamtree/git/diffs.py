@@ -12,7 +12,10 @@ from teamtree.git.snapshot import scratch_index
 if TYPE_CHECKING:
     from unidiff.patch import Hunk
 
-_DIFF = ("-c", "core.quotePath=false", "--literal-pathspecs", "diff-tree", "-r", "--ignore-submodules=none")
+_DIFF = (
+    *("-c", "core.quotePath=false", "-c", "diff.suppressBlankEmpty=false", "--literal-pathspecs"),
+    *("diff-tree", "-r", "--ignore-submodules=none"),
+)
 
 
 @dataclass(frozen=True)

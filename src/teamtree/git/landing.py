@@ -18,6 +18,7 @@ _OPERATIONS = {
     "sequencer": "cherry-pick",
     "BISECT_START": "bisect",
 }
+_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 # While these run, HEAD is detached, and only such a file tells which branch they will come back to.
 _CLAIMS = ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name", "BISECT_START")
 _LANDED = "refs/teamtree/landed/"
@@ -25,7 +26,14 @@ _LANDED = "refs/teamtree/landed/"
 
 def operation(repo: Repo) -> str | None:
     """The git command that is part-way through in this worktree, if any."""
-    return next((name for file, name in _OPERATIONS.items() if (repo.git_dir / file).exists()), None)
+    for mark, name in _OPERATIONS.items():
+        if (repo.git_dir / mark).exists() or (mark in _IN_REFTABLE and _in_reftable(repo, mark)):
+            return name
+    return None
+
+
+def _in_reftable(repo: Repo, ref: str) -> bool:
+    return (repo.git_dir / "reftable").is_dir() and refs.lookup(repo, ref) is not None
 
 
 def operation_on(repo: Repo, branch: str) -> str | None:
@@ -115,8 +123,10 @@ def has_landed(repo: Repo, commit: str, target: str) -> bool:
     """Whether the commit `target` holds `commit`: in its history, squashed, or signed anew."""
     if refs.is_ancestor(repo, commit, target):
         return True
-    landed_as = refs.lookup(repo, _LANDED + commit)
-    return landed_as is not None and refs.is_ancestor(repo, landed_as, target)
+    # It may have gone in as part of a later commit, such as a merge of several branches.
+    landed = repo.text("for-each-ref", "--format=^%(refname:lstrip=-1)", f"--merged={target}", _LANDED)
+    flags = ("--max-count=1", "--ignore-missing", "--stdin")
+    return bool(landed) and not repo.text("rev-list", *flags, commit, stdin=f"{landed}\n".encode())
 
 
 def subjects(repo: Repo, commit: str, *without: str) -> list[str]:

@@ -39,6 +39,8 @@ _OPTIONS = (
     *("-c", "core.splitIndex=false"),
     *("-c", "gc.auto=0"),
     *("-c", "maintenance.auto=false"),
+    # All of a reftable's refs share one lock, and by default git waits only 100 ms for it.
+    *("-c", "reftable.lockTimeout=30000"),
     "--no-optional-locks",
 )
 

@@ -97,5 +97,7 @@ def _unsafe_filters(repo: Repo) -> list[str]:
 
 def add_empty(repo: Repo, folder: Path, commit: str) -> Path:
     """Register a detached worktree with no files, and give its git directory. Git cannot do two at once."""
-    repo.run("worktree", "add", "--quiet", "--no-checkout", "--detach", str(folder), commit)
+    # Relative paths would add an extension to the user's config, and lock out gits before 2.48 for good.
+    absolute = ("-c", "worktree.useRelativePaths=false")
+    repo.run(*absolute, "worktree", "add", "--quiet", "--no-checkout", "--detach", str(folder), commit)
     return git_dirs(repo)[folder]
