@@ -30,6 +30,12 @@ class Layout:
         return ".."
 
 
+def submodule_holding(repo: Repo, commit: str, path: str) -> str | None:
+    rows = (row.split("\t", 1) for row in repo.fields("ls-tree", "-r", "-z", "--full-tree", commit))
+    modules = (name for about, name in rows if about.startswith("160"))
+    return next((name for name in modules if f"{path}/".startswith(f"{name}/")), None)
+
+
 def is_tracked(repo: Repo, path: str) -> bool:
     """Whether the index or HEAD has `path`, or a link or submodule on the way to it, in any letter case."""
     known = repo.fields("ls-files", "-z", "--cached")

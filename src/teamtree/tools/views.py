@@ -8,6 +8,7 @@ from pathlib import Path
 
 from teamtree.errors import Refused, did_you_mean
 from teamtree.git import files
+from teamtree.git.links import submodule_holding
 from teamtree.git.repo import Repo
 
 MAX_FILE_BYTES = 50_000_000
@@ -75,6 +76,8 @@ class View:
         known = self.files()
         if path == "." or any(name.startswith(f"{path}/") for name in known):
             return Refused(f"{path} is a folder.", f"List it with Glob: {posixpath.normpath(f'{path}/**')}")
+        if self.commit and (module := submodule_holding(self.repo, self.commit, path)):
+            return Refused(f"{path} is in the submodule {module}.", "A writer can read it in its worktree.")
         folder, name = posixpath.split(path)
         near = [other for other in known if posixpath.dirname(other) == folder or other.endswith(f"/{name}")]
         return Refused(f"There is no file {path}.", did_you_mean(path, near[:500]) or "Find it with Glob.")
