@@ -48,6 +48,7 @@ _DROPPED = {
     *LOCAL_VARIABLES,
     *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "UV_PROJECT", "UV_SYSTEM_PYTHON", "UV_ACTIVE"),
     *("CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX", "OLDPWD", "TMP", "TEMP", "BASH_ENV"),
+    "GIT_EXTERNAL_DIFF",
 }
 _FIXED = {
     "UV_LINK_MODE": "copy",  # Through a hard link, an edit in one .venv would change the cache.
@@ -57,6 +58,29 @@ _FIXED = {
     "GIT_EDITOR": "true",
     "npm_config_update_notifier": "false",
 }
+
+# The user's taste would mislead an agent. And like teamtree's own git, the agent's sees every file.
+_PLAIN_GIT = """\
+[core]
+quotePath = false
+sparseCheckout = false
+splitIndex = false
+fsmonitor = false
+[color]
+ui = false
+diff = false
+grep = false
+status = false
+[status]
+showUntrackedFiles = normal
+[grep]
+patternType = basic
+[log]
+showSignature = false
+[i18n]
+logOutputEncoding = UTF-8
+"""
+_PLAIN_DIFF = 'plain() { diff -u -L "a/$1" -L "b/$1" "$2" "$5"; [ $? -le 1 ]; }; plain'
 
 _PIP = """\
 #!/bin/sh
@@ -135,11 +159,10 @@ def _variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
     private = Path(record.private)
     if (private / "npmrc").exists() and site.place("~/.npmrc") not in site.readable:
         env.setdefault("NPM_CONFIG_USERCONFIG", str(private / "npmrc"))
-    if (private / "lfs.gitconfig").exists():
-        # The condition keeps this from repositories that a test suite makes.
-        git_dirs = re.sub(r"([*?\[\\])", r"\\\1", f"{site.repo.common_dir}/worktrees/")
-        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": f"includeIf.gitdir:{git_dirs}.path"}
-        env["GIT_CONFIG_VALUE_0"] = str(private / "lfs.gitconfig")
+    # The condition keeps this from repositories that a test suite makes.
+    git_dirs = re.sub(r"([*?\[\\])", r"\\\1", f"{site.repo.common_dir}/worktrees/")
+    env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": f"includeIf.gitdir:{git_dirs}.path"}
+    env["GIT_CONFIG_VALUE_0"] = str(private / "gitconfig")
     maven = f"-Dmaven.repo.local={site.cache / 'maven'}"
     return env | {
         "PATH": os.pathsep.join(_search_path(site, tree, private)),
@@ -170,13 +193,16 @@ def furnish(site: Site, tree: Path, private: Path) -> None:
     for name in ("pip", "pip3"):
         (private / "bin" / name).write_bytes(os.fsencode(_PIP.format(pip=name, python=python, here=here)))
         (private / "bin" / name).chmod(0o755)
+    config = _PLAIN_GIT
+    if not site.repo.attempt("config", "diff.external").code:  # It can be replaced, but not unset.
+        config += f"[diff]\nexternal = {_quoted(_PLAIN_DIFF)}\n"
     if (site.repo.common_dir / "lfs").is_dir() and shutil.which("git-lfs"):
         # Even `git status` makes LFS store files. Give it a place, with the user's store to read from.
         objects = shlex.quote(str(site.repo.common_dir / "objects"))
         process = f"GIT_ALTERNATE_OBJECT_DIRECTORIES={objects} git-lfs filter-process"
-        config = f"[lfs]\nstorage = {_quoted(str(site.cache / 'lfs'))}\n"
+        config += f"[lfs]\nstorage = {_quoted(str(site.cache / 'lfs'))}\n"
         config += f'[filter "lfs"]\nprocess = {_quoted(process)}\n'
-        (private / "lfs.gitconfig").write_bytes(os.fsencode(config))
+    (private / "gitconfig").write_bytes(os.fsencode(config))
     # ~/.npmrc is hidden for its tokens, but also names the registry and its certificate.
     if npmrc := files.read(site.place("~/.npmrc")):
         lines = re.findall(r"(?m)^\s*([@A-Za-z][^=\n]*?)\s*=(.*)", os.fsdecode(npmrc))

@@ -56,8 +56,11 @@ class Site:
 
     @cached_property
     def label(self) -> str:
-        digest = hashlib.sha256(os.fsencode(self.repo.common_dir)).hexdigest()[:8]
-        return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', self.main.name)[:24]}-{digest}"
+        """The same from every worktree, even where none is the main one."""
+        common = self.repo.common_dir
+        name = (common.parent if common.name.startswith(".") else common).name.removesuffix(".git")
+        digest = hashlib.sha256(os.fsencode(common)).hexdigest()[:8]
+        return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[:24]}-{digest}"
 
     @cached_property
     def root(self) -> Path:
