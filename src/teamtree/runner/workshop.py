@@ -30,6 +30,8 @@ class Workshop:
         self.trees: dict[str, Tree] = {}
         self._seen: dict[str, dict[str, str]] = {}
         """What each worktree held after its last command."""
+        self._resting_at: dict[str, str] = {}
+        """For each writer with no task, the commit that its worktree was last reset to."""
 
     async def open_trees(self) -> None:
         """Find the worktrees of a stored run. Where one is gone, its task goes on from what was saved."""
@@ -141,7 +143,7 @@ class Workshop:
         task = team.tasks[member.holds]
         taken = await self._capture(name, team.ownership)
         saved = await asyncio.to_thread(
-            work.as_commit, self._run.repo, taken.lawful, member.synced, task.subject
+            work.as_commit, self._run.repo, taken.lawful, member.synced, task.subject, task.saved
         )
         if taken.left_out:
             why = f"{name}'s changes to files that others own: {letters.listed(taken.left_out)}"
@@ -173,6 +175,9 @@ class Workshop:
 
     async def _load(self, name: str, task: Task | None) -> list[str]:
         run, team, tip = self._run, self._team, self._run.job.commit
+        if not task and self._resting_at.get(name) == tip:
+            return []  # It cannot write without a task, so mail need not wait for a snapshot.
+        self._resting_at.pop(name, None)
         if name not in self.trees:
             self.trees[name] = await blocking(lambda _: self._forest.create(run.name, name, tip))
             team.members.update(name, worktree=str(self.trees[name].path), synced=tip)
@@ -186,9 +191,11 @@ class Workshop:
         team.members.update(name, synced=tip, lawful=contents)
         if contents or found != tip:
             await blocking(lambda _: tree.reset(tip, contents))
+        if not task:
+            self._resting_at[name] = tip
+            return news
         try:
-            if task:
-                await blocking(tree.setup)
+            await blocking(tree.setup)
         except SetupFailed as failure:
             news.append(f"Your worktree is not set up. {failure.message}")
         return news
