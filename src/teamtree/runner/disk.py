@@ -12,7 +12,7 @@ _POLL_SECONDS = 0.1
 
 def shortage(run: StoredRun) -> str:
     """Why the run must stop, or "" while its state and its worktrees have room."""
-    for folder in (run.folder, *(each.worktree for each in run.team.teammates if each.worktree)):
+    for folder in (str(run.folder), *(each.worktree for each in run.team.teammates if each.worktree)):
         with suppress(OSError):
             disk = os.statvfs(folder)
             free = disk.f_bavail if os.geteuid() else disk.f_bfree  # Root may use the reserve.
@@ -22,6 +22,6 @@ def shortage(run: StoredRun) -> str:
 
 
 async def room(run: StoredRun) -> None:
-    """Hold a tool call back while the disk is full. The scheduler stops the run, and `resume` makes the call."""
+    """Hold a tool call back while the disk is full. The scheduler stops the run; `resume` makes it."""
     while shortage(run):
         await asyncio.sleep(_POLL_SECONDS)

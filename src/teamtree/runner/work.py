@@ -43,8 +43,10 @@ def touched(tree: Tree) -> dict[str, str]:
     return {path: signature(tree.path / path) for _, path in status(tree.repo)}
 
 
-def as_commit(repo: Repo, tree: str, parent: str, subject: str) -> str | None:
-    """`tree` as one commit on `parent`, or None if that would change nothing."""
+def as_commit(repo: Repo, tree: str, parent: str, subject: str, known: str | None = None) -> str | None:
+    """`tree` as one commit on `parent`, or None if that would change nothing. It is `known`, if that fits."""
+    if known and tree_of(repo, known) == tree and refs.lookup(repo, f"{known}^") == parent:
+        return known
     return None if tree == tree_of(repo, parent) else commit_tree(repo, tree, [parent], subject)
 
 

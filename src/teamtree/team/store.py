@@ -106,7 +106,7 @@ class Store:
         self._logged: list[Event] = []
         try:
             db = sqlite3.connect(path, isolation_level=None, timeout=30, factory=_Connection)
-            db.folder = path.parent
+            db.folder = Path(path).parent
             self.db: sqlite3.Connection = db
             version = self.db.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.DatabaseError as error:
