@@ -63,7 +63,7 @@ def start(project, server, *args):
 def scripted(project, scripts, *args):
     with ScriptedServer(scripts, timeout=30) as server:
         ran = teamtree(project, *args, env=server.env)
-    assert server.violations == []
+    assert server.violations == [], server.violations
     ran.server = server
     return ran
 

@@ -5,6 +5,7 @@ Where each kill fell is recorded as a property of its test, which `--junitxml` w
 
 import os
 import random
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -14,13 +15,14 @@ import psutil
 import pytest
 
 from teamtree.runner import runs
-from teamtree.scripted import ScriptedServer, call, reply, say
-from tests.teams import bash, done, mail, reviewer, start, task, teamtree, write, writer
+from teamtree.scripted import ScriptedServer, call, reply
+from tests.teams import bash, by_history, done, mail, reviewer, start, task, teamtree, write, writer
 
 CHECK = "cat base.txt && ! grep -r BROKEN --include=*.txt ."
 RUN = ("run", "Go", "--name", "job", "--check", CHECK, "--json")
 FILES = {"a/a.txt": "one two\n", "b/b.txt": "mended\n", "c/c.txt": "one two\n", "limit.txt": "limit = 5\n"}
 PLACES = ("landing", "repair", "preflight", "snapshot", "merge", "model call", "command", "event")
+OWN_LOCK = r"teamtree/|worktrees/[^/]+/teamtree-(files|setup|mend)"  # These end with their process.
 
 # For the places in git: which commands count, and about how many there are.
 COMMANDS = {
@@ -40,16 +42,6 @@ if [ "$TEAMTREE_GIT_PARENT" = $PPID ] && [ -e {folder}/armed ]; then case "$*" i
 esac; fi
 exec {git} "$@"
 """
-
-
-def by_history(*steps):
-    """A script that follows the conversation, as a model does, so a request may be sent twice."""
-
-    def answer(request):
-        count = sum(message["role"] == "assistant" for message in request.body["messages"])
-        return steps[count] if count < len(steps) else say("Nothing more.")
-
-    return answer
 
 
 def scripts(repo):
@@ -178,11 +170,8 @@ def test_a_killed_run_or_landing_goes_on_to_the_same_end(
     assert project.git("diff", "--name-only", before[1][0].split()[0], "teamtree/job/team").split() == list(
         FILES
     )
-    assert [
-        path
-        for path in repo.common_dir.rglob("*.lock")
-        if "teamtree" not in (path.name[:8], *path.parts[-4:-2]) or "refs" in path.parts
-    ] == []
+    locks = {str(path.relative_to(repo.common_dir)) for path in repo.common_dir.rglob("*.lock")}
+    assert [name for name in locks if not re.match(OWN_LOCK, name)] == []
     assert project.git("fsck", "--no-dangling") == ""
 
 
