@@ -1,5 +1,6 @@
 """The rules of the task list: who may create, take, finish and drop a task."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from teamtree.errors import Refused
@@ -49,12 +50,14 @@ def ready(team: Team) -> list[Task]:
 def deal(team: Team, tasks: Sequence[Task], free: Collection[str]) -> dict[str, Task]:
     """One of `tasks` for each free teammate that has or fits one. Assigned tasks come first."""
     dealt: dict[str, Task] = {}
+    idle = Counter(team.members[name].is_writer for name in free)
     for task in sorted(tasks, key=lambda task: task.owner is None):
-        if len(dealt) == len(free):
-            break
+        if not task.owner and not idle[not task.read_only]:
+            continue
         names = [task.owner] if task.owner else [member.name for member in takers(team, task)]
         if name := next((name for name in names if name in free and name not in dealt), None):
             dealt[name] = task
+            idle[team.members[name].is_writer] -= 1
     return dealt
 
 

@@ -24,14 +24,19 @@ class Transcript:
     member: str
 
     def entries(self) -> list[Entry]:
-        """All since the last restart. Neighbours can have the same role."""
+        """All since the last restart. Neighbours can have the same role. The blocks must not be changed."""
+        known: list[Entry] = self.store.cache.setdefault(f"transcript {self.member}", [])
         rows = self.store.db.execute(
-            """SELECT id, role, content FROM transcript WHERE member = :member AND id >=
-               (SELECT coalesce(max(id), 0) FROM transcript WHERE member = :member AND restarts)
-               ORDER BY id""",
-            {"member": self.member},
+            """SELECT id, role, content, restarts FROM transcript WHERE member = :member AND id > :last
+               AND id >= (SELECT coalesce(max(id), 0) FROM transcript
+                          WHERE member = :member AND restarts AND id > :last) ORDER BY id""",
+            {"member": self.member, "last": known[-1].id if known else 0},
         )
-        return [Entry(number, role, json.loads(content)) for number, role, content in rows]
+        for number, role, content, restarts in rows:
+            if restarts:
+                known.clear()
+            known.append(Entry(number, role, json.loads(content)))
+        return list(known)
 
     def append(self, role: str, content: list[Block], *, restarts: bool = False) -> Entry:
         """Add a message. With `restarts`, the conversation begins again from it."""
