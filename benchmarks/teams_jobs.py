@@ -35,9 +35,9 @@ def _turns(number: int, *, reads: int, edits: int, commands: int) -> list[Step]:
     ]
 
 
-def _lead(product: Product, names: list[str]) -> list[Step]:
+def _lead(product: Product, names: list[str], *, at_once: bool = True) -> list[Step]:
     hires = [product.hire(name, [_folder(number)]) for number, name in enumerate(names)]
-    return [reply(*hires), say("Planned."), say("All done.")]
+    return [*([reply(*hires)] if at_once else hires), say("Planned."), say("All done.")]
 
 
 def _names(count: int) -> list[str]:
@@ -99,13 +99,14 @@ def memory(product: Product, teammates: int) -> tuple[float, float]:
     """MiB of RSS and of PSS, while every teammate has read, edited and run a command, and awaits a reply."""
     names, measured = _names(teammates), threading.Event()
     with place(_SMALL) as where:
-        scripts = {"lead": _lead(product, names)}
+        # Of 32 teammates asked for in one reply, Claude Code fails most on a lock file.
+        scripts = {"lead": _lead(product, names, at_once=False)}
         for number, name in enumerate(names):
             work = _turns(number, reads=1, edits=1, commands=1)
             scripts[name] = [*work, reply(product.finish(number + 1), after=measured.is_set)]
         stage = Stage(scripts)
         with stage.playing(product, where) as root:
-            stage.server.wait_for(lambda: all(len(stage.calls[name]) == len(scripts[name]) for name in names))
+            stage.wait_for_last_steps(names)
             time.sleep(2)
             family: list[psutil.Process] = root.children(recursive=True) + [root] * product.exits
             sizes = [process.memory_full_info() for process in family]

@@ -5,7 +5,7 @@ import re
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,12 +52,15 @@ class Stage:
             self.began = time.time()
             with product.running(where.root, where.env | self.server.env) as process:
                 yield process
-                self.server.wait_for(self._played)
+                self.wait_for_last_steps(self._scripts)
                 if not product.exits:
                     self.server.wait_for(lambda: time.time() > self._last_reply() + QUIET_SECONDS)
             self.ended = time.time() if product.exits else self._last_reply()
         if product.exits and self.server.violations:
             raise AssertionError(self.server.violations)
+
+    def wait_for_last_steps(self, members: Collection[str]) -> None:
+        self.server.wait_for(lambda: self._played(members))
 
     def _answer(self, request: Request) -> Step:
         named = re.search(r"You are teammate <([\w-]+)>", json.dumps(request.body["messages"][0]))
@@ -67,11 +70,11 @@ class Stage:
         step = steps[number - 1] if number <= len(steps) else say("Noted.")
         return reply(step, delay=self._delay) if self._delay else step
 
-    def _played(self) -> bool:
+    def _played(self, members: Collection[str]) -> bool:
         for request in self.server.requests:
             if failed := [result.text for result in request.results if result.is_error]:
                 raise AssertionError(f"A tool call failed: {failed}")
-        return all(len(self.calls[member]) >= len(steps) for member, steps in self._scripts.items())
+        return all(len(self.calls[member]) >= len(self._scripts[member]) for member in members)
 
     def _last_reply(self) -> float:
         return self.server.requests[-1].time + self._delay
