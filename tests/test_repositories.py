@@ -378,3 +378,15 @@ def test_a_run_counts_as_landed_once_a_merge_that_holds_it_is_squashed(project):
 
     assert teamtree(project, "clean", "job", "--json").json["kept"] == []
     assert not has_landed(project.repo, "teamtree/later", "main")
+
+
+def test_a_file_that_was_committed_before_its_attributes_is_nobodys_work(project):
+    project.commit({"old.bat": b"one\r\n", "run.bat": b"two\r\n"})
+    project.write({".gitattributes": "*.bat text\n"})
+    project.git("add", ".gitattributes")
+    project.git("commit", "-m", "Ask for LF, and convert nothing")
+    work = reply(bash("touch old.bat && chmod +x run.bat"), write("a", "1\n"), done(1))
+
+    run(project, {"lead": plan(writer("a"), task("Add", "a")), "a": [work]})
+
+    assert project.git("diff", "--name-only", "main", TEAM).split() == ["a", "run.bat"]

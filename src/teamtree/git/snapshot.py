@@ -1,6 +1,8 @@
 """Snapshots: a commit of all that a worktree holds, made without touching its index."""
 
+import hashlib
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,8 +33,30 @@ class Snapshot:
 def status(repo: Repo) -> list[tuple[str, str]]:
     """Each path that is staged, unstaged or untracked, after its two-letter code."""
     # Looking into a submodule would run git under that submodule's config, which an agent can write.
-    flags = ("--porcelain=v1", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
-    return [(entry[:2], entry[3:]) for entry in repo.fields("status", *flags)]
+    flags = ("--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+    found = []
+    for entry in repo.fields("status", *flags):
+        if entry[0] == "?":
+            found.append(("??", entry[2:]))
+        elif entry[0] == "u":
+            found.append((entry[2:4], entry.split(" ", 10)[10]))
+        elif entry[0] == "1":
+            _, code, _, _, staged_mode, mode, _, blob, path = entry.split(" ", 8)
+            # Git calls a file modified for ever if it was committed before its eol or LFS attribute.
+            if not (code == ".M" and mode == staged_mode and _holds(repo.root / path, blob)):
+                found.append((code.replace(".", " "), path))
+    return found
+
+
+def _holds(path: Path, blob: str) -> bool:
+    """Whether `path` is a plain file with the very bytes of `blob`."""
+    with suppress(OSError):
+        if stat.S_ISREG((found := path.lstat()).st_mode):
+            start = hashlib.new("sha1" if len(blob) == 40 else "sha256", usedforsecurity=False)
+            start.update(b"blob %d\0" % found.st_size)
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, lambda: start).hexdigest() == blob
+    return False
 
 
 @contextmanager
