@@ -1,4 +1,8 @@
+from unittest import mock
+
 from teamtree.scripted import call, fail, has_called, reply, say, was_sent
+from teamtree.tools import toolbox
+from teamtree.tools.spec import ToolSpec
 from tests.repos import Project
 from tests.teams import bash, done, mail, plan, reviewer, run, scripted, task, teamtree, write, writer
 
@@ -292,3 +296,13 @@ def test_a_file_request_wakes_the_lead_and_the_grant_wakes_the_writer(project):
     assert ran.results("a")[0].text.startswith("a cannot write b/x: b owns it.")
     assert "It is needed." in ran.heard("lead")
     assert project.show(TEAM, "b/x") == "1\n"
+
+
+def test_a_run_keeps_its_tools_descriptions_across_an_upgrade(project):
+    first = run(project, {"lead": plan(writer("a"), task("Add", "a"))})
+    with mock.patch.object(
+        toolbox, "spec", lambda tool: ToolSpec(tool.__name__, "New words.", {"type": "object"})
+    ):
+        second = scripted(project, {}, "resume")
+
+    assert second.server.requests[0].body["tools"] == first.server.requests[0].body["tools"]

@@ -21,7 +21,7 @@ from teamtree.team.budget import Budget
 from teamtree.team.store import storable
 from teamtree.team.transcript import Transcript
 from teamtree.tools.desk import Desk, TeamTool
-from teamtree.tools.spec import ToolCall, ToolResult
+from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
 from teamtree.tools.teamwork import SendMessage
 from teamtree.tools.toolbox import Toolbox
 from teamtree.tools.views import View
@@ -93,7 +93,7 @@ class Turns:
             name,
             member.model,
             system=tuple(run.store.fact(f"system {name}")),
-            tools=toolbox.specs,
+            tools=self._first_specs(name, toolbox.specs),
             transcript=transcript,
             call=partial(self._call, name, Hooked(self.hooking, toolbox, desk, shell)),
             replied=partial(self._replied, name),
@@ -109,6 +109,13 @@ class Turns:
             self._replied(name)
             await shell.close()
             await kit.close()
+
+    def _first_specs(self, name: str, specs: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
+        """The tools as they were first described. The history is bound to that, even after an upgrade."""
+        if stored := self._run.store.fact(f"tools {name}"):
+            return tuple(ToolSpec(**each) for each in stored)
+        self._run.store.set_facts(**{f"tools {name}": list(map(vars, specs))})
+        return specs
 
     async def _call(self, name: str, tools: Hooked, call: ToolCall) -> ToolResult:
         await disk.room(self._playbook.run)
