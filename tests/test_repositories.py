@@ -123,16 +123,12 @@ def bare_with_worktrees(folder):
     return Place(Project(folder))
 
 
-def separate_git_dir(folder):
-    return plain(folder, None, f"--separate-git-dir={folder.with_name('store')}")
+def sha256_kept_elsewhere(folder):
+    return plain(folder, None, "--object-format=sha256", f"--separate-git-dir={folder.with_name('store')}")
 
 
 def subfolder_of_a_linked_worktree(folder):
     return Place(plain(folder).project.worktree("topic"), start="src")
-
-
-def sha256(folder):
-    return plain(folder, None, "--object-format=sha256")
 
 
 def reftable(folder):
@@ -199,6 +195,7 @@ def unusual_config(folder):
             "grep.patternType": "fixed",
             "grep.column": "true",
             "log.showSignature": "true",
+            "core.splitIndex": "true",
             "rerere.enabled": "true",
             "core.hooksPath": "~/hooks",
             "branch.autoSetupMerge": "always",
@@ -213,7 +210,7 @@ def unusual_config(folder):
 
 
 def many_files(folder):
-    configure({"feature.manyFiles": "true", "index.version": "4", "core.splitIndex": "true"})
+    configure({"feature.manyFiles": "true", "index.version": "4"})
     return plain(folder)
 
 
@@ -227,14 +224,12 @@ def signed(folder):
     return plain(folder)
 
 
-def no_identity(folder):
-    return plain(folder)
-
-
-QUICK = [with_submodule, sparse_index, bare_with_worktrees, autocrlf, odd_names, unusual_config]
+# Only `signed` gives git an identity.
+QUICK = [sparse_index, odd_names, unusual_config]
 SLOW = [
-    *(no_identity, with_lfs, sparse, inside_a_submodule, separate_git_dir, subfolder_of_a_linked_worktree),
-    *(sha256, reftable, relative_worktrees, shallow, partial, eol_attributes, many_files, signed),
+    *(with_submodule, inside_a_submodule, with_lfs, sparse, bare_with_worktrees, relative_worktrees),
+    *(subfolder_of_a_linked_worktree, sha256_kept_elsewhere, reftable, shallow, partial),
+    *(autocrlf, eol_attributes, many_files, signed),
 ]
 
 
