@@ -6,6 +6,7 @@ import sys
 import threading
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -223,3 +224,24 @@ def test_bubblewrap_hides_the_ssh_agents_socket(grow, back_end, home, monkeypatc
         monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent"))
 
         assert fails(grow(), "test -S ~/agent") == (back_end == "bubblewrap")
+
+
+def test_a_command_starts_while_other_programs_files_come_and_go(grow, home):
+    (home / ".ssh").mkdir(exist_ok=True)  # Around a hidden folder, nono has to name each neighbour.
+    tree, over = grow(), threading.Event()
+
+    def churn():
+        while not over.is_set():
+            for change in (Path.mkdir, Path.rmdir):
+                for number in range(20):
+                    change(home / f"passing-{number}")
+                over.wait(0.01)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(churn)
+        try:
+            outputs = {tree.run("echo ran", timeout=30).output for _ in range(25)}
+        finally:
+            over.set()
+
+    assert outputs == {"ran\n"}

@@ -11,6 +11,7 @@ import signal
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
+_TRIES = 10
 
 
 def confine(rules: list[str]) -> None:
@@ -21,19 +22,25 @@ def confine(rules: list[str]) -> None:
     loader = ExtensionFileLoader("_nono_py", library)
     nono = loader.create_module(ModuleSpec("_nono_py", loader, origin=library))
     loader.exec_module(nono)
-    allowed = nono.CapabilitySet()
-    for kind, _, value in grants:
-        if kind == "offline":
-            allowed.block_network()
-        elif kind == "port":
-            allowed.allow_localhost_port(int(value))
-        else:
-            allow = allowed.allow_path if os.path.isdir(value) else allowed.allow_file  # noqa: PTH112
-            try:
-                allow(value, nono.AccessMode.READ if kind == "read" else nono.AccessMode.READ_WRITE)
-            except (OSError, ValueError):
-                continue  # It is gone or out of reach, and stays forbidden.
-    nono.apply(allowed)
+    for tries_left in reversed(range(_TRIES)):
+        allowed = nono.CapabilitySet()
+        for kind, _, value in grants:
+            if kind == "offline":
+                allowed.block_network()
+            elif kind == "port":
+                allowed.allow_localhost_port(int(value))
+            else:
+                allow = allowed.allow_path if os.path.isdir(value) else allowed.allow_file  # noqa: PTH112
+                try:
+                    allow(value, nono.AccessMode.READ if kind == "read" else nono.AccessMode.READ_WRITE)
+                except (OSError, ValueError):
+                    continue  # It is gone or out of reach, and stays forbidden.
+        try:
+            nono.apply(allowed)
+            break
+        except (OSError, RuntimeError):  # Someone else's file in /tmp can vanish after it was listed.
+            if not tries_left:
+                raise
     if sys.platform == "linux":
         # Root could otherwise read the runner's environment. The arguments are capset(2)'s, version 3.
         ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
