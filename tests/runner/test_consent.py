@@ -4,6 +4,7 @@ from teamtree.runner import control, runs
 from teamtree.scripted import call, fail, has_called, reply, say
 from teamtree.tools import consent
 from tests.teams import bash, done, plan, reviewer, run, scripted, task, teamtree, write, writer
+from tests.trees.helpers import wait_for
 
 TEAM = "teamtree/job/team"
 
@@ -98,11 +99,12 @@ def test_a_deadline_forces_a_shutdown(project, monkeypatch):
 def test_an_interrupted_member_waits_for_a_watching_user_and_its_command_is_not_run_again(project):
     def user():
         stored = runs.find(project.repo)
-        while not any("Bash" in event.text for event in stored.store.events()):
-            stored.mark_watched()
+        wait_for(lambda: any("Bash" in event.text for event in stored.store.events()))
+        stored.mark_watched()
         control.interrupt(stored, "a")
-        while stored.team.members["a"].detail != "for you":
-            stored.refresh()
+        wait_for(
+            lambda: stored.mark_watched() or stored.refresh() or stored.team.members["a"].detail == "for you"
+        )
         control.send(stored, "a", "Skip that.")
 
     def begin(request):
