@@ -3,9 +3,9 @@
 import subprocess
 
 from teamtree.conflicts.compare import MAX_SIDES
+from teamtree.git.files import MAX_FILE_BYTES
 from teamtree.scripted import call
 from teamtree.team.team import MAX_TEAMMATES
-from teamtree.tools.views import MAX_FILE_BYTES
 from tests.teams import plan, reviewer, run, teamtree
 
 

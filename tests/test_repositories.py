@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from teamtree.config.settings import Settings
-from teamtree.git.landing import has_landed
+from teamtree.git.landed import has_landed
 from teamtree.git.repo import version
 from teamtree.scripted import call, has_called, reply, say
 from teamtree.trees.site import Site

@@ -2,7 +2,8 @@ import os
 import shutil
 
 from teamtree.git import objects
-from teamtree.git.merges import merge_tree, merge_trees, private_objects
+from teamtree.git.merges import merge_tree, merge_trees
+from teamtree.git.private import private_objects
 
 
 def rivals(project):

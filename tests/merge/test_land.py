@@ -8,7 +8,7 @@ import pytest
 
 from teamtree.errors import BadInput, Stopped
 from teamtree.git import signing
-from teamtree.git.landing import has_landed
+from teamtree.git.landed import has_landed
 from teamtree.merge.land import land
 from tests.merge.checks import checker
 from tests.repos import Project

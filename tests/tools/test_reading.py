@@ -1,8 +1,9 @@
 import pytest
 
 from teamtree.errors import Refused, TeamtreeError
+from teamtree.git.files import MAX_FILE_BYTES
 from teamtree.tools.reading import MAX_OUTPUT, Diff, Glob, Grep, Read
-from teamtree.tools.views import MAX_FILE_BYTES, View
+from teamtree.tools.views import View
 
 ODD_NAMES = ["a b.txt", "-n.txt", "café.txt", "app/[id].txt", "star*.txt", ":colon.txt", 'quo"te.txt']
 

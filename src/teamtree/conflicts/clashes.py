@@ -9,10 +9,9 @@ from teamtree.conflicts.align import align
 from teamtree.conflicts.model import FileClash, Hunk, Kind
 from teamtree.conflicts.work import Work
 from teamtree.git import objects
-from teamtree.git.merges import Conflicted, Entry, Merged
+from teamtree.git.entries import Entry
+from teamtree.git.merges import Conflicted, Merged
 from teamtree.git.repo import Repo
-
-_SUBMODULE = "160000"
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def kind_of(file: Conflicted) -> Kind:
         return Kind.FILE_DIRECTORY
     if any("rename" in name for name in file.types):
         return Kind.RENAME
-    if any(entry.mode == _SUBMODULE for entry in entries):
+    if any(entry.is_submodule for entry in entries):
         return Kind.SUBMODULE
     if "distinct modes" in file.types:
         return Kind.MODE
@@ -104,7 +103,7 @@ def _doers(trial: Trial, file: Conflicted) -> tuple[tuple[str, ...], tuple[str, 
 
 
 def _has_markers(file: Conflicted) -> bool:
-    plain = all(entry and entry.mode.startswith("100") for entry in (file.ours, file.theirs))
+    plain = all(entry and entry.is_file for entry in (file.ours, file.theirs))
     return plain and "binary" not in file.types
 
 

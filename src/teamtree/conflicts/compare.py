@@ -16,7 +16,8 @@ from teamtree.conflicts.model import Pair, Report, Side, Trouble, Verdict
 from teamtree.conflicts.work import Work, survey
 from teamtree.errors import BadInput
 from teamtree.git import objects
-from teamtree.git.merges import merge_tree, private_objects
+from teamtree.git.merges import merge_tree
+from teamtree.git.private import private_objects, scratch_commit
 from teamtree.git.repo import Repo
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ class Comparer:
             if (tip, commit) not in known:
                 merged = merge_tree(self.repo, tip, commit)
                 tree = merged.tree if merged.clean else None
-                known[tip, commit] = tree and objects.scratch_commit(self.repo, tree, [tip, commit])
+                known[tip, commit] = tree and scratch_commit(self.repo, tree, [tip, commit])
             self._steps[tip, commit] = known[tip, commit]
             return known[tip, commit]
 

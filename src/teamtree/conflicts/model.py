@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
+from teamtree.phrases import listed
+
 _MOST_NAMES = 8
 
 
@@ -195,10 +197,7 @@ class Finding:
 
     @property
     def message(self) -> str:
-        count = len(self.sides)
-        names = ", ".join(self.sides[:_MOST_NAMES]) + f" and {count - _MOST_NAMES} more" * (
-            count > _MOST_NAMES
-        )
+        count, names = len(self.sides), listed(self.sides, _MOST_NAMES)
         place = f"{names} {'together' if count > 1 else 'alone'}" if count else "the base"
         if self.kind is Trouble.FLAKY:
             return f"The check is flaky: it failed on {place}, then passed on the same files."

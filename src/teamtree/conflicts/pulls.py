@@ -178,7 +178,7 @@ def _unfetched(name: str, problem: str) -> BadInput:
 
 
 def _require_history(repo: Repo, pull: "PullRequest", tip: str) -> None:
-    if remotes.cut_between(repo, tip, pull.head):
+    if history.cut_between(repo, tip, pull.head):
         raise BadInput(f"This clone is too shallow to show where #{pull.number} began.", _DEEPEN)
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from teamtree.conflicts.model import Side
 from teamtree.conflicts.sources import Source
 from teamtree.errors import GitError
-from teamtree.git.landing import operation
+from teamtree.git.operations import operation
+from teamtree.git.private import FAR_FUTURE
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import snapshot, status
 from teamtree.git.worktrees import open_worktree
 from teamtree.trees.record import Record
 from teamtree.trees.untracked import not_work
 
-_FAR_FUTURE = 4102444800  # From an old date, the search for a merge base would walk the whole history.
 _OR_COMMITS = "or compare commits alone with --committed."
 
 
@@ -63,7 +63,7 @@ def read(repo: Repo, private: Repo, source: Source, last: Reading | None) -> Rea
 
 def _dates(name: str) -> dict[str, str]:
     """Fixed, so that unchanged work keeps its id; but a side's own, so that equal edits share no commit."""
-    date = f"@{_FAR_FUTURE + zlib.crc32(os.fsencode(name))} +0000"
+    date = f"@{FAR_FUTURE + zlib.crc32(os.fsencode(name))} +0000"
     return {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
 
 

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
+from teamtree.git.operations import rebased_branch
 from teamtree.git.repo import Repo
 from teamtree.git.worktrees import Worktree, worktrees
-from teamtree.trees.record import Record
+from teamtree.trees.record import POOL, Record
 
 CHECKOUT = "(checkout)"
 """The uncommitted work on the base's own branch. It is a side only while there is some."""
-
-_HEADS = "refs/heads/"
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,8 @@ def choose(
 
 def of_writers(repo: Repo, run: str, writers: Sequence[str]) -> tuple[Source, ...]:
     """The writers of a run that have a tree or a branch, each under its own name."""
-    prefix = f"{_HEADS}teamtree/{run}/"
-    tips = refs.under(repo, prefix)
+    prefix = f"teamtree/{run}/"
+    tips = refs.branches(repo, prefix)
     trees = {record.key: tree for tree in worktrees(repo) if (record := Record.load(tree.git_dir))}
     return tuple(
         Source(name, tips[prefix + name], trees.get(f"{run}/{name}"))
@@ -76,7 +75,7 @@ class _Known:
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
-        self.branches = {ref.removeprefix(_HEADS): tip for ref, tip in refs.under(repo, _HEADS).items()}
+        self.branches = refs.branches(repo)
         self._main, *linked = worktrees(repo)
         trees = [tree for tree in (self._main, *linked) if not tree.bare and not _pooled(tree)]
         self.checked_out = {source.name: source for source in self._named(trees)}
@@ -84,7 +83,7 @@ class _Known:
     def _named(self, trees: Sequence[Worktree]) -> Iterator[Source]:
         by_branch: dict[str, Worktree] = {}
         for tree in trees:
-            if branch := tree.branch or _rebased_branch(tree):
+            if branch := tree.branch or rebased_branch(tree.git_dir):
                 by_branch.setdefault(branch, tree)  # --force can check a branch out twice.
         branch_of = {tree.git_dir: branch for branch, tree in by_branch.items()}
         folders = _short_names([tree.path for tree in trees if tree.git_dir not in branch_of], self.branches)
@@ -130,19 +129,7 @@ class _Known:
 
 def _pooled(tree: Worktree) -> bool:
     # The folder tells even in the moment before the tree has its record.
-    return tree.branch is None and tree.path.parent.name == ".pool"
-
-
-def _rebased_branch(tree: Worktree) -> str | None:
-    """HEAD is detached during a rebase, but the worktree still belongs to its branch."""
-    for kind in ("merge", "apply"):
-        try:
-            ref = os.fsdecode((tree.git_dir / f"rebase-{kind}" / "head-name").read_bytes()).rstrip("\n")
-        except OSError:
-            continue
-        if ref.startswith(_HEADS):
-            return ref.removeprefix(_HEADS)
-    return None
+    return tree.branch is None and tree.path.parent.name == POOL
 
 
 def _short_names(folders: Sequence[Path], taken: dict[str, str]) -> dict[Path, str]:

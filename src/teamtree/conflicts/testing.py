@@ -9,8 +9,8 @@ from teamtree.conflicts.order import Step
 from teamtree.conflicts.sweep import Swept, cleared_pairs, sweep
 from teamtree.conflicts.work import Work
 from teamtree.git.commits import tree_of
+from teamtree.git.private import publish
 from teamtree.git.repo import Repo
-from teamtree.git.transfer import publish
 from teamtree.shell.command import Outcome
 
 _MERGEABLE = (Verdict.CLEAN, Verdict.OVERLAP)

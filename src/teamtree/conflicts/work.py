@@ -8,7 +8,7 @@ from typing import Self
 from teamtree.git import history
 from teamtree.git.history import Delta, Lineage
 from teamtree.git.merges import Merged, merge_trees
-from teamtree.git.objects import scratch_commit
+from teamtree.git.private import scratch_commit
 from teamtree.git.repo import Repo
 
 

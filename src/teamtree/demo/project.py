@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from teamtree.errors import BadInput
+from teamtree.git import creating
 from teamtree.git.repo import Repo
 from teamtree.runner import runs
 
@@ -23,10 +24,12 @@ def created(folder: Path | None, *, with_change: bool = False) -> Iterator[Repo]
     root = _new_folder(folder)
     repo = Repo(root, root / ".git", root / ".git")
     try:
-        _fill(repo)
+        creating.init(repo, _CONFIG)
+        _copy(FILES / "shop", root)
+        creating.commit_all(repo, "Print receipts")
         if with_change:
-            repo.run("switch", "--create", "split-bill")
-            _commit(repo, FILES / "change", "Split a bill between guests")
+            _copy(FILES / "change", root)
+            creating.commit_all(repo, "Split a bill between guests", new_branch="split-bill")
         yield Repo.discover(root)
     finally:
         if not runs.names(repo):
@@ -43,19 +46,10 @@ def _new_folder(folder: Path | None) -> Path:
     return folder.resolve()
 
 
-def _fill(repo: Repo) -> None:
-    repo.run("init", "--template=", "--initial-branch=main")
-    for key, value in _CONFIG.items():
-        repo.run("config", key, value)
-    _commit(repo, FILES / "shop", "Print receipts")
-
-
-def _commit(repo: Repo, sample: Path, message: str) -> None:
+def _copy(sample: Path, root: Path) -> None:
     # Contents only: an installation may be read-only, and may hold bytecode.
     for source in sample.rglob("*"):
         if source.is_file() and source.suffix != ".pyc":
-            target = repo.root / source.relative_to(sample)
+            target = root / source.relative_to(sample)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
-    repo.run("add", "--all")
-    repo.run("commit", f"--message={message}")

@@ -1,13 +1,12 @@
 """What differs between two trees. All plumbing: a user's diff settings cannot change the answers."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from teamtree.git.repo import Repo, nul_joined
-from teamtree.git.snapshot import scratch_index
+from teamtree.git.repo import Repo
 
 if TYPE_CHECKING:
     from unidiff.patch import Hunk
@@ -61,10 +60,8 @@ def hunks(repo: Repo, old: str, new: str, change: Change, *, context: int = 3) -
     from unidiff.patch import PatchSet
 
     # unidiff stumbles over some file names, so it is shown the hunks under a plain one.
-    text = patch(repo, old, new, [change.old_path, change.path], context=context).rpartition("\ndiff --git ")[
-        2
-    ]
-    _, found, body = text.partition("\n@@ ")
+    text = patch(repo, old, new, [change.old_path, change.path], context=context)
+    _, found, body = text.rpartition("\ndiff --git ")[2].partition("\n@@ ")
     return [hunk for file in PatchSet(f"--- a\n+++ b{found}{body}") for hunk in file] if found else []
 
 
@@ -72,27 +69,3 @@ def added_lines(repo: Repo, old: str, new: str, change: Change) -> list[tuple[in
     """The lines that `change` adds, with their numbers in the new file."""
     lines = (line for hunk in hunks(repo, old, new, change, context=0) for line in hunk if line.is_added)
     return [(line.target_line_no or 0, line.value.rstrip("\r\n")) for line in lines]
-
-
-def revert_paths(repo: Repo, tree: str, source: str, paths: Collection[str]) -> str:
-    """A tree like `tree`, but with `paths` as they are in `source`."""
-    raw = repo.fields(*_DIFF, "-z", "--no-renames", tree, source)
-    wanted = [(meta.split(), path) for meta, path in zip(raw[::2], raw[1::2], strict=True) if path in paths]
-    # Mode 0 removes, and sorts first.
-    entries = sorted(f"{meta[1]} {meta[3]}\t{path}" for meta, path in wanted)
-    with scratch_index(repo) as private:
-        private.run("read-tree", tree)
-        private.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))
-        return private.text("write-tree")
-
-
-def messages(repo: Repo, tip: str, without: str, paths: Sequence[str] = ()) -> str:
-    """The messages of the commits that `tip` has and `without` lacks, oldest first."""
-    flags = ("--reverse", "--no-merges", "--no-commit-header", "--encoding=UTF-8", "--format=* %B")
-    listed = repo.run("--literal-pathspecs", "rev-list", *flags, tip, f"^{without}", "--", *paths)
-    return listed.decode(errors="replace").strip()
-
-
-def commits_between(repo: Repo, old: str, new: str) -> list[str]:
-    """Oldest first."""
-    return repo.text("rev-list", "--reverse", new, f"^{old}").split()

@@ -1,14 +1,11 @@
 """Change single files of a tree, with no checkout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from teamtree.git.merges import Entry
+from teamtree.git.entries import ABSENT, FOLDER, Entry, listing
 from teamtree.git.repo import Repo, nul_joined
 from teamtree.git.snapshot import scratch_index
-
-_FOLDER = "040000"
-_TYPES = {_FOLDER: "tree", "160000": "commit"}
 
 
 def store(repo: Repo, content: bytes) -> str:
@@ -17,7 +14,7 @@ def store(repo: Repo, content: bytes) -> str:
 
 
 def with_entries(repo: Repo, tree: str, entries: Mapping[str, Entry]) -> str:
-    """`tree` with these paths replaced. A mode of zeros removes a path.
+    """`tree` with these paths replaced. The mode ABSENT removes a path.
 
     Only the folders on the way are rewritten: going through an index would cost time for every file.
     """
@@ -26,7 +23,7 @@ def with_entries(repo: Repo, tree: str, entries: Mapping[str, Entry]) -> str:
 
 def _rewritten(repo: Repo, tree: str | None, entries: Mapping[str, Entry]) -> str | None:
     """None if the folder ends up empty."""
-    children = _listing(repo, tree) if tree else {}
+    children = listing(repo, tree) if tree else {}
     below: dict[str, dict[str, Entry]] = {}
     for path, entry in entries.items():
         folder, _, rest = path.partition("/")
@@ -34,29 +31,31 @@ def _rewritten(repo: Repo, tree: str | None, entries: Mapping[str, Entry]) -> st
             below.setdefault(folder, {})[rest] = entry
     for name, inside in below.items():
         old = children.pop(name, None)
-        if new := _rewritten(repo, old.oid if old and old.mode == _FOLDER else None, inside):
-            children[name] = Entry(_FOLDER, new)
+        if new := _rewritten(repo, old.oid if old and old.mode == FOLDER else None, inside):
+            children[name] = Entry(FOLDER, new)
     for name, entry in entries.items():
-        if "/" not in name and int(entry.mode):
+        if "/" not in name and entry.mode != ABSENT:
             children[name] = entry
         elif name not in below:
             children.pop(name, None)
-    rows = [f"{mode} {_TYPES.get(mode, 'blob')} {oid}\t{name}" for name, (mode, oid) in children.items()]
+    rows = [f"{child.mode} {child.object_type} {child.oid}\t{name}" for name, child in children.items()]
     # --missing: a partial clone need not fetch the files that stay as they are.
     return repo.text("mktree", "-z", "--missing", stdin=nul_joined(rows)) if rows else None
 
 
-def _listing(repo: Repo, tree: str, *paths: str) -> dict[str, Entry]:
-    rows = repo.fields("--literal-pathspecs", "ls-tree", "-z", "--full-tree", tree, "--", *paths)
-    parts = (row.partition("\t") for row in rows)
-    return {path: Entry(*head.split()[::2]) for head, _, path in parts}
-
-
 def changed_entries(repo: Repo, old: str, new: str) -> dict[str, Entry]:
     """What `with_entries` needs to turn `old` into `new`."""
-    fields = repo.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", old, new)
+    fields = repo.fields(
+        "diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new
+    )
     rows = (row.split() for row in fields[::2])
     return {path: Entry(row[1], row[3]) for row, path in zip(rows, fields[1::2], strict=True)}
+
+
+def revert_paths(repo: Repo, tree: str, source: str, paths: Collection[str]) -> str:
+    """A tree like `tree`, but with `paths` as they are in `source`."""
+    changed = changed_entries(repo, tree, source)
+    return with_entries(repo, tree, {path: entry for path, entry in changed.items() if path in paths})
 
 
 def merged_as_text(repo: Repo, tree: str, paths: Sequence[str]) -> bool:
@@ -64,7 +63,7 @@ def merged_as_text(repo: Repo, tree: str, paths: Sequence[str]) -> bool:
     asked = ("check-attr", "-z", "--stdin", "merge")
     values = repo.fields(*asked, stdin=nul_joined(paths))[2::3]
     places = {str(folder / ".gitattributes") for path in paths for folder in PurePosixPath(path).parents}
-    if found := _listing(repo, tree, *places):
+    if found := listing(repo, tree, *places):
         rows = [f"{mode} {oid}\t{path}" for path, (mode, oid) in found.items()]
         with scratch_index(repo) as private:
             private.run("update-index", "-z", "--index-info", stdin=nul_joined(rows))

@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 
-from teamtree.errors import GitError
-from teamtree.git.repo import Repo
+from teamtree.errors import GitError, Refused
+from teamtree.git.repo import Repo, nul_joined
+
+MAX_FILE_BYTES = 50_000_000
 
 
 def list_files(repo: Repo, commit: str | None) -> list[str]:
@@ -16,37 +18,31 @@ def list_files(repo: Repo, commit: str | None) -> list[str]:
     return sorted(set(listed) - set(repo.fields("ls-files", "-z", "--deleted")))
 
 
+def require_small(path: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Refused(
+            f"{path} is over {MAX_FILE_BYTES // 10**6} MB.", "Look at a part of it with Grep or Bash."
+        )
+
+
 def read_file(repo: Repo, commit: str, path: str) -> bytes | None:
-    """The file's bytes, or None if there is none. Links are followed while they stay in the commit."""
-    asked = os.fsencode(f"{commit}:{path}") + b"\0"
-    header, _, body = repo.run(
-        "cat-file", "--batch=%(objecttype)", "--follow-symlinks", "-z", stdin=asked
-    ).partition(b"\n")
-    return body[:-1] if header == b"blob" else None
+    """The file's bytes, or None if there is none. Refuses a huge one unread.
 
-
-def file_size(repo: Repo, commit: str, path: str) -> int:
-    """How much `read_file` would load."""
-    asked = os.fsencode(f"{commit}:{path}") + b"\0"
-    answer = repo.run("cat-file", "--batch-check=%(objectsize)", "--follow-symlinks", "-z", stdin=asked)
-    return int(answer) if answer.strip().isdigit() else 0
+    Links are followed while they stay in the commit.
+    """
+    asked = ("cat-file", "--batch-check=%(objecttype) %(objectsize) %(objectname)", "--follow-symlinks", "-z")
+    match repo.text(*asked, stdin=nul_joined([f"{commit}:{path}"])).split(" "):
+        case ["blob", size, oid]:
+            require_small(path, int(size))
+            return repo.run("cat-file", "blob", oid)
+    return None
 
 
 def grep(repo: Repo, commit: str | None, pattern: str, paths: Sequence[str]) -> list[tuple[str, int, str]]:
     """Path, line number and text of each match, in `commit` or in the worktree."""
     plain = ("-c", "submodule.recurse=false", "-c", "grep.column=false", "--literal-pathspecs")
-    flags = (
-        "-n",
-        "-z",
-        "-I",
-        "--no-color",
-        "--full-name",
-        "-e",
-        pattern,
-        commit or "--untracked",
-        "--",
-        *paths,
-    )
+    form = ("-n", "-z", "-I", "--no-color", "--full-name")
+    flags = (*form, "-e", pattern, commit or "--untracked", "--", *paths)
     done = repo.attempt(*plain, "grep", "-P", *flags)
     if "USE_LIBPCRE" in done.stderr:  # Apple builds git without Perl patterns.
         done = repo.attempt(*plain, "grep", "-E", *flags)

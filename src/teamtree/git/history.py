@@ -1,14 +1,11 @@
-"""Where many branches left a base, and what they changed, in one process for all of them."""
+"""Where branches left a base, and what they have done since. Many are answered in one process."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from teamtree.git.merges import Entry
+from teamtree.git.entries import ABSENT, FOLDER, Entry
 from teamtree.git.repo import Repo
-
-_TREE = "040000"
-_ABSENT = "000000"
 
 
 class Lineage(NamedTuple):
@@ -72,15 +69,42 @@ def deltas(repo: Repo, spans: Sequence[tuple[str, str]]) -> list[Delta]:
             continue
         old_mode, new_mode, old, new, _ = head[1:].split()
         path = next(fields)
-        if _TREE not in (old_mode, new_mode):
+        if FOLDER not in (old_mode, new_mode):
             found[-1].files[path] = Edit(
-                None if old_mode == _ABSENT else Entry(old_mode, old),
-                None if new_mode == _ABSENT else Entry(new_mode, new),
+                None if old_mode == ABSENT else Entry(old_mode, old),
+                None if new_mode == ABSENT else Entry(new_mode, new),
             )
-        elif new_mode == _ABSENT:
+        elif new_mode == ABSENT:
             found[-1].deleted_folders.add(path)
     return found
 
 
 def is_shallow(repo: Repo) -> bool:
     return (repo.common_dir / "shallow").exists()
+
+
+def messages(repo: Repo, tip: str, without: str, paths: Sequence[str] = ()) -> str:
+    """The messages of the commits that `tip` has and `without` lacks, oldest first."""
+    flags = ("--reverse", "--no-merges", "--no-commit-header", "--encoding=UTF-8", "--format=* %B")
+    listed = repo.run("--literal-pathspecs", "rev-list", *flags, tip, f"^{without}", "--", *paths)
+    return listed.decode(errors="replace").strip()
+
+
+def commits_between(repo: Repo, old: str, new: str) -> list[str]:
+    """Oldest first."""
+    return repo.text("rev-list", "--reverse", new, f"^{old}").split()
+
+
+def subjects(repo: Repo, commit: str, *without: str) -> list[str]:
+    """The first lines of the commits that `commit` has and the others lack, oldest first."""
+    flags = ("--reverse", "--topo-order", "--no-merges", "--no-commit-header", "--encoding=UTF-8")
+    listed = repo.run("rev-list", *flags, "--format=%s", commit, "--not", *without)
+    return listed.decode(errors="replace").split("\n")[:-1]
+
+
+def cut_between(repo: Repo, one: str, other: str) -> bool:
+    """Whether a shallow clone ends before the two histories meet, so that no merge base can be trusted."""
+    if not is_shallow(repo):
+        return False
+    ends = set((repo.common_dir / "shallow").read_text().split())
+    return not ends.isdisjoint(repo.text("rev-list", f"{one}...{other}").split())

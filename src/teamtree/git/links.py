@@ -3,7 +3,9 @@
 import os
 import posixpath
 
-from teamtree.git import refs
+from teamtree.git import index, refs
+from teamtree.git.entries import listing
+from teamtree.git.files import list_files
 from teamtree.git.repo import Repo
 
 _MOST_HOPS = 20
@@ -14,9 +16,9 @@ class Layout:
 
     def __init__(self, repo: Repo, commit: str) -> None:
         self._repo = repo
-        rows = [row.split("\t", 1) for row in repo.fields("ls-tree", "-r", "-z", "--full-tree", commit)]
-        self.files = {path for about, path in rows if about.startswith("100")}
-        self.links = {path: about.split()[2] for about, path in rows if about.startswith("120")}
+        entries = listing(repo, commit, recursive=True)
+        self.files = {path for path, entry in entries.items() if entry.is_file}
+        self.links = {path: entry.oid for path, entry in entries.items() if entry.is_link}
 
     def real(self, path: str) -> str:
         """`path` with its links followed. If they leave the commit or loop, it names nothing there."""
@@ -31,14 +33,13 @@ class Layout:
 
 
 def submodule_holding(repo: Repo, commit: str, path: str) -> str | None:
-    rows = (row.split("\t", 1) for row in repo.fields("ls-tree", "-r", "-z", "--full-tree", commit))
-    modules = (name for about, name in rows if about.startswith("160"))
+    modules = (name for name, entry in listing(repo, commit, recursive=True).items() if entry.is_submodule)
     return next((name for name in modules if f"{path}/".startswith(f"{name}/")), None)
 
 
 def is_tracked(repo: Repo, path: str) -> bool:
     """Whether the index or HEAD has `path`, or a link or submodule on the way to it, in any letter case."""
-    known = repo.fields("ls-files", "-z", "--cached")
+    known = index.tracked(repo)
     if head := refs.lookup(repo, "HEAD"):
-        known += repo.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", head)
+        known += list_files(repo, head)
     return any(f"{path.casefold()}/".startswith(f"{name.casefold()}/") for name in known)

@@ -2,25 +2,17 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
 
 from teamtree.errors import GitError
 from teamtree.git.commits import commit_tree
+from teamtree.git.entries import Entry
 from teamtree.git.repo import Repo
 
 # A merge driver's stdout lands between records, so a record's start is searched for.
 _RECORD = re.compile(r"([01])\0([0-9a-f]{40}|[0-9a-f]{64})\0")
 _SET_ASIDE = ("file/directory", "distinct modes")
-
-
-class Entry(NamedTuple):
-    mode: str
-    oid: str
 
 
 @dataclass(frozen=True)
@@ -85,16 +77,6 @@ def merge_tree(repo: Repo, ours: str, theirs: str, base: str | None = None) -> M
         except GitError as error:
             return Merged(None, error=error.message)
     return merge_trees(repo, [(ours, theirs)])[0]
-
-
-@contextmanager
-def private_objects(repo: Repo) -> Iterator[Repo]:
-    """`repo`, reading all its objects but writing new ones to a folder that is thrown away."""
-    shared = repo.env.get("GIT_OBJECT_DIRECTORY", repo.common_dir / "objects")
-    with tempfile.TemporaryDirectory(prefix="teamtree-objects-") as folder:
-        Path(folder, "info").mkdir()
-        Path(folder, "info", "alternates").write_bytes(os.fsencode(shared) + b"\n")
-        yield repo.with_env(GIT_OBJECT_DIRECTORY=folder)
 
 
 def _records(output: str) -> Iterator[Merged]:

@@ -1,17 +1,11 @@
-"""Look up, read and write many objects without a process for each."""
+"""Look up and read many objects without a process for each."""
 
-import hashlib
 import os
-import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from teamtree.git.repo import Repo, nul_joined
 
 _BYTES_AT_ONCE = 8 << 20
-
-# Git looks for a merge base newest first. From an old date, it would walk the whole history.
-_STAMP = "teamtree <teamtree@localhost> 4102444800 +0000"
 
 
 def find(repo: Repo, names: Sequence[str]) -> list[tuple[str, int] | None]:
@@ -52,16 +46,3 @@ def _read(repo: Repo, batch: Sequence[tuple[str, int] | None]) -> Iterator[bytes
     for found in batch:
         yield output[position : position + found[1]] if found else b""
         position += found[1] + 2 if found else 0
-
-
-def scratch_commit(private: Repo, tree: str, parents: Sequence[str]) -> str:
-    """A commit in the folder of `private_objects`. The same arguments give the same id."""
-    headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
-    body = "\n".join([*headers, f"author {_STAMP}", f"committer {_STAMP}", "", "Trial merge", ""])
-    loose = f"commit {len(body)}\0{body}".encode()
-    oid = hashlib.new("sha1" if len(tree) == 40 else "sha256", loose, usedforsecurity=False).hexdigest()
-    path = Path(private.env["GIT_OBJECT_DIRECTORY"], oid[:2], oid[2:])
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(zlib.compress(loose))
-    return oid

@@ -5,6 +5,8 @@ import os
 from teamtree.errors import BadInput, did_you_mean
 from teamtree.git.repo import Repo
 
+HEADS = "refs/heads/"
+
 
 def lookup(repo: Repo, name: str) -> str | None:
     """The commit that `name` stands for, if any."""
@@ -20,15 +22,14 @@ def resolve(repo: Repo, name: str) -> str:
         raise BadInput(
             "This branch has no commits yet.", "Commit your files first: `git add -A && git commit`."
         )
-    branches = [ref.removeprefix("refs/heads/") for ref in under(repo, "refs/heads/")]
-    hint = did_you_mean(name, branches) or "List the branches with `git branch -a`."
+    hint = did_you_mean(name, branches(repo)) or "List the branches with `git branch -a`."
     raise BadInput(f"There is no branch or commit named {name}.", hint)
 
 
 def current_branch(repo: Repo) -> str | None:
     """The branch that this worktree is on, or None when it is detached."""
     done = repo.attempt("symbolic-ref", "--quiet", "HEAD")
-    return None if done.code else os.fsdecode(done.stdout).removesuffix("\n").removeprefix("refs/heads/")
+    return None if done.code else os.fsdecode(done.stdout).removesuffix("\n").removeprefix(HEADS)
 
 
 def under(repo: Repo, prefix: str) -> dict[str, str]:
@@ -37,9 +38,19 @@ def under(repo: Repo, prefix: str) -> dict[str, str]:
     return {line.partition(" ")[2]: line.partition(" ")[0] for line in listed.split("\n") if line}
 
 
+def branches(repo: Repo, below: str = "") -> dict[str, str]:
+    """The local branches, or those in the folder `below`, with their commits."""
+    return {ref.removeprefix(HEADS): commit for ref, commit in under(repo, HEADS + below).items()}
+
+
 def move(repo: Repo, ref: str, commit: str, *, expect: str | None = None) -> None:
     """Point a full ref name at `commit`. `expect` makes it a compare and swap; "" means a new ref."""
     repo.run("update-ref", "--no-deref", ref, commit, *([] if expect is None else [expect]))
+
+
+def attach_head(repo: Repo, ref: str) -> None:
+    """Put this worktree on a branch. No file changes."""
+    repo.run("symbolic-ref", "HEAD", ref)
 
 
 def delete(repo: Repo, ref: str) -> None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from teamtree.git import config
 from teamtree.git.repo import Repo
 
 _PATIENCE = 900
@@ -24,11 +25,9 @@ class Remote:
 
 def remotes(repo: Repo) -> list[Remote]:
     """The one that pull requests most likely go to comes first. `gh repo set-default` has a say."""
-    listed = repo.attempt("config", "-z", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$").stdout
     urls: dict[str, str] = {}
     favoured = list(_FAVOURED)
-    for entry in os.fsdecode(listed).split("\0")[:-1]:
-        key, _, value = entry.partition("\n")
+    for key, value in config.matching(repo, r"^remote\..*\.(url|gh-resolved)$"):
         name, _, setting = key.removeprefix("remote.").rpartition(".")
         if setting == "url":
             urls.setdefault(name, value)
@@ -53,11 +52,3 @@ def absent(repo: Repo, commits: Collection[str]) -> set[str]:
     asked = "".join(f"{commit}\n" for commit in commits).encode()
     flags = ("--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
     return set(commits) - set(repo.text("rev-list", *flags, stdin=asked).split())
-
-
-def cut_between(repo: Repo, one: str, other: str) -> bool:
-    """Whether a shallow clone ends before the two histories meet, so that no merge base can be trusted."""
-    shallow = repo.common_dir / "shallow"
-    if not shallow.exists():
-        return False
-    return not set(shallow.read_text().split()).isdisjoint(repo.text("rev-list", f"{one}...{other}").split())

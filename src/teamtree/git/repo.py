@@ -159,7 +159,8 @@ class Repo:
         """Git's output, byte for byte. Raises GitError if it fails."""
         done = self.attempt(*args, stdin=stdin)
         if done.code:
-            raise GitError(f"git {args[0]} failed in {self.root}: {done.stderr}")
+            command = next(arg for arg in args if arg[0] != "-" and "=" not in arg)
+            raise GitError(f"git {command} failed in {self.root}: {done.stderr}")
         return done.stdout
 
     def text(self, *args: str, stdin: bytes | None = None) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from teamtree.errors import GitError
+from teamtree.git import config
 from teamtree.git.commits import with_identity
 from teamtree.git.repo import Repo
 
@@ -17,7 +18,7 @@ _ENCODING = re.compile(r"^encoding (.+)$", re.MULTILINE)
 
 
 def wanted(repo: Repo) -> bool:
-    return repo.text("config", "--type=bool", "--default=false", "commit.gpgSign") == "true"
+    return config.is_on(repo, "commit.gpgSign")
 
 
 def sign(repo: Repo, commit: str, since: str, known: Mapping[str, str]) -> dict[str, str]:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from teamtree.errors import GitError
 from teamtree.git import refs
-from teamtree.git.commits import OWN_IDENTITY
+from teamtree.git.commits import OWN_IDENTITY, tree_of
+from teamtree.git.entries import object_hasher
 from teamtree.git.repo import Repo, nul_joined
 
 _ATTEMPTS = 3  # A file can vanish or change between being listed and being read.
@@ -52,8 +53,7 @@ def _holds(path: Path, blob: str) -> bool:
     """Whether `path` is a plain file with the very bytes of `blob`."""
     with suppress(OSError):
         if stat.S_ISREG((found := path.lstat()).st_mode):
-            start = hashlib.new("sha1" if len(blob) == 40 else "sha256", usedforsecurity=False)
-            start.update(b"blob %d\0" % found.st_size)
+            start = object_hasher(blob, b"blob %d\0" % found.st_size)
             with path.open("rb") as file:
                 return hashlib.file_digest(file, lambda: start).hexdigest() == blob
     return False
@@ -102,7 +102,7 @@ def _snapshot(repo: Repo, head: str, leave_out: Callable[[str], bool] | None) ->
             flags = ("--add", "--remove", "--replace", "-z", "--stdin")
             private.run("-c", "core.safecrlf=false", "update-index", *flags, stdin=nul_joined(changed))
         tree = private.text("write-tree")
-    if tree == repo.text("rev-parse", f"{head}^{{tree}}"):
+    if tree == tree_of(repo, head):
         return Snapshot(head, head, nested)
     message = "Snapshot of uncommitted work"
     commit = repo.with_env(**OWN_IDENTITY).text(

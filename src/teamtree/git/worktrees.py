@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from teamtree.git.config import matching
 from teamtree.git.repo import Repo
 
 RUNNER_INDEX = "teamtree-index"
@@ -89,9 +90,8 @@ def open_guarded(repo: Repo, folder: Path, git_dir: Path, index: Path) -> Repo:
 
 @cache
 def _unsafe_filters(repo: Repo) -> list[str]:
-    listed = repo.attempt("config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$").stdout
-    entries = [entry.partition("\n") for entry in os.fsdecode(listed).split("\0")[:-1]]
-    keys = [key for key, _, command in entries if not _SAFE_FILTER.fullmatch(command)]
+    commands = matching(repo, r"^filter\..*\.(clean|smudge|process)$")
+    keys = [key for key, command in commands if not _SAFE_FILTER.fullmatch(command)]
     return sorted({key.removeprefix("filter.").rpartition(".")[0] for key in keys})
 
 

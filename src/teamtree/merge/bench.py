@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from itertools import tee
 
-from teamtree.git import refs
+from teamtree.git import history, refs
 from teamtree.git.commits import commit_tree, tree_of
 from teamtree.git.merges import Merged, merge_tree
 from teamtree.git.repo import Repo
@@ -72,8 +72,8 @@ class Bench:
 
         Commits that belong to no earlier task are stood for by one candidate with no name.
         """
-        unseen = self.repo.text("rev-list", self.tip, f"^{candidate.commit}").split()
-        missed = [self._earlier[commit] for commit in reversed(unseen) if commit in self._earlier]
+        unseen = history.commits_between(self.repo, candidate.commit, self.tip)
+        missed = [self._earlier[commit] for commit in unseen if commit in self._earlier]
         first = candidate if candidate.message is not None else next(iter(missed), None)
         start = (first and self._parent(first)) or self.tip
         if (missed[-1].commit if missed else start) != self.tip:

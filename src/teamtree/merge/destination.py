@@ -5,13 +5,12 @@ import re
 from dataclasses import dataclass
 
 from teamtree.errors import BadInput, GitError
-from teamtree.git import landing, refs
+from teamtree.git import operations, refs
 from teamtree.git.commits import commit_tree
 from teamtree.git.merges import merge_tree
 from teamtree.git.repo import Repo
 from teamtree.git.worktrees import worktrees
 
-_HEADS = "refs/heads/"
 _NUMBERED = re.compile(r"teamtree/merge-(\d+)(/.*)?", re.IGNORECASE)
 _ATTEMPTS = 5  # Another merge may take the same number.
 _ELSEWHERE = "Give --into another name, or leave it out."
@@ -35,8 +34,8 @@ class Receipt:
 
 def choose(repo: Repo, into: str | None) -> Destination:
     """Raises BadInput unless the branch can be written without touching anything of the user's."""
-    branches = _branches(repo)
-    name = None if into is None else into.removeprefix(_HEADS)
+    branches = refs.branches(repo)
+    name = None if into is None else into.removeprefix(refs.HEADS)
     if name is not None and not refs.is_branch_name(repo, name):
         raise BadInput(f"{into!r} cannot be a branch's name.", _ELSEWHERE)
     if name in branches and not name.startswith("teamtree/"):
@@ -70,10 +69,10 @@ def write(repo: Repo, destination: Destination, commit: str) -> str:
     """Point the branch at `commit`, by compare and swap, and give its name."""
     rescue = f"The result is commit {commit}; keep it with `git branch NAME {commit[:10]}`."
     for _ in range(_ATTEMPTS):
-        name = destination.name or _next_name(_branches(repo))
+        name = destination.name or _next_name(refs.branches(repo))
         try:
             _require_unused(repo, name)
-            refs.move(repo, _HEADS + name, commit, expect=destination.tip or "")
+            refs.move(repo, refs.HEADS + name, commit, expect=destination.tip or "")
         except (BadInput, GitError) as error:
             problem = error.message
         else:
@@ -95,13 +94,9 @@ def receipt_for(repo: Repo, commit: str) -> Receipt | None:
 
 def latest(repo: Repo) -> str | None:
     """The teamtree/merge-N with the highest number."""
-    branches = _branches(repo)
+    branches = refs.branches(repo)
     name = f"teamtree/merge-{_highest(branches)}"
     return name if name in branches else None
-
-
-def _branches(repo: Repo) -> dict[str, str]:
-    return {ref.removeprefix(_HEADS): commit for ref, commit in refs.under(repo, _HEADS).items()}
 
 
 def _highest(branches: dict[str, str]) -> int:
@@ -115,5 +110,5 @@ def _next_name(branches: dict[str, str]) -> str:
 def _require_unused(repo: Repo, name: str) -> None:
     if used := next((tree for tree in worktrees(repo) if tree.branch == name), None):
         raise BadInput(f"{name} is checked out in {used.path}, and moving it would disturb that.", _ELSEWHERE)
-    if busy := landing.operation_on(repo, name):
+    if busy := operations.operation_on(repo, name):
         raise BadInput(f"`git {busy}` is in progress on {name}.", _ELSEWHERE)

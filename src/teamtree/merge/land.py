@@ -1,21 +1,21 @@
 """Bring a teamtree branch onto the user's own: build the commit, check it, sign it, and move the ref last."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from teamtree.errors import GitError, Refused
-from teamtree.git import landing, refs, signing
+from teamtree.git import history, landing, operations, refs, signing
 from teamtree.git.commits import commit_tree, tree_of
+from teamtree.git.landed import has_landed, last_landed, record_landing
 from teamtree.git.merges import merge_tree
 from teamtree.git.repo import Repo
 from teamtree.git.worktrees import open_worktree, worktrees
 from teamtree.merge.checker import Checker
 from teamtree.merge.left import verb
 from teamtree.merge.model import CheckState
+from teamtree.phrases import listed
 
 _ATTEMPTS = 3  # The user may go on committing while the check runs.
-_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,13 @@ class _Job:
         """None if the target moved meanwhile."""
         old = self._tip()
         checkout = self._checkout()
-        if landing.has_landed(self.repo, self.commit, old):
+        if has_landed(self.repo, self.commit, old):
             return Landing(True, self.name, old, check=self._known(old), already=True)
-        previous = landing.last_landed(self.repo, self.commit, old)
+        previous = last_landed(self.repo, self.commit, old)
         equals = self._equals(previous)
         new = self._build(old, previous[0] if previous else None, equals)
         if new == old:
-            landing.record(self.repo, self.commit, old)
+            record_landing(self.repo, self.commit, old)
             return Landing(True, self.name, old, check=self._known(old), already=True)
 
         self._require_room(checkout, old, new)
@@ -105,7 +105,7 @@ class _Job:
         checkout = self._checkout()
         self._require_room(checkout, old, new)
         if landed_as != self.commit:
-            landing.record(self.repo, self.commit, landed_as)
+            record_landing(self.repo, self.commit, landed_as)
         if checkout:
             objection = landing.fast_forward(checkout, old, new)
         else:
@@ -134,7 +134,7 @@ class _Job:
                         "Restore that folder or run `git worktree prune`, then land again.",
                     )
                 checkout = open_worktree(self.repo, worktree)
-        busy = landing.operation(checkout) if checkout else landing.operation_on(self.repo, self.name)
+        busy = operations.operation(checkout) if checkout else operations.operation_on(self.repo, self.name)
         if busy:
             place = f"in {checkout.root}" if checkout else f"on {self.name}"
             raise Refused(f"`git {busy}` is in progress {place}.", "Finish or abort it, then land again.")
@@ -156,7 +156,7 @@ class _Job:
         if merged.tree is None:
             raise Refused(f"Git cannot merge {self.branch} into {self.name}: {merged.error}.")
         if merged.conflicts:
-            files = _listed([each.name for each in merged.conflicts])
+            files = listed([each.name for each in merged.conflicts])
             raise Refused(
                 f"{self.name} has moved, and now conflicts with {self.branch} in {files}.",
                 f"To settle it by hand, run `git merge {self.branch}` on {self.name}.",
@@ -166,7 +166,7 @@ class _Job:
         if not self.squash:
             message = self.message or f"Merge {self.branch} into {self.name}"
             return commit_tree(self.repo, merged.tree, [old, self.commit], message)
-        subjects = landing.subjects(self.repo, self.commit, old, landed or old)
+        subjects = history.subjects(self.repo, self.commit, old, landed or old)
         summary = "\n".join([f"Squash {self.branch}\n", *(f"* {subject}" for subject in subjects)])
         message = self.message or (subjects[0] if len(subjects) == 1 else summary)
         return commit_tree(self.repo, merged.tree, [old], message)
@@ -174,7 +174,7 @@ class _Job:
     def _require_room(self, checkout: Repo | None, old: str, new: str) -> None:
         if checkout and (paths := landing.in_the_way(checkout, old, new)):
             raise Refused(
-                f"Landing would overwrite your uncommitted work in {checkout.root}: {_listed(paths)}.",
+                f"Landing would overwrite your uncommitted work in {checkout.root}: {listed(paths)}.",
                 "Commit it or move it aside, then land again.",
             )
 
@@ -200,8 +200,3 @@ class _Job:
             equals = signing.sign(self.repo, new, old, equals)
         new = equals.get(new, new)
         return new, new if self.squash else equals.get(self.commit, self.commit)
-
-
-def _listed(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""
-    return ", ".join(paths[:_LISTED]) + more

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from teamtree.git import editing, objects
-from teamtree.git.merges import Conflicted, Entry, Merged
+from teamtree.git.entries import Entry
+from teamtree.git.merges import Conflicted, Merged
 from teamtree.merge.ladder import Mechanical, Offer, Rung, Stuck
 from teamtree.merge.left import verb
 from teamtree.merge.model import Candidate, Resolution
 from teamtree.trees.forest import Forest
 from teamtree.trees.lockfiles import is_lockfile
 from teamtree.trees.tree import SetupFailed
-
-_REGULAR = ("100644", "100755")
 
 
 def mechanical(
@@ -72,7 +71,7 @@ class _Rungs:
     def _blended(self, onto: str, candidate: Candidate, tree: str) -> dict[str, Entry]:
         """The same, for generated files that git stitched together from both sides' lines."""
         ours = editing.changed_entries(self.forest.repo, tree, onto)
-        ours = {path: old for path, old in ours.items() if old.mode in _REGULAR and self.command_for(path)}
+        ours = {path: old for path, old in ours.items() if old.is_file and self.command_for(path)}
         theirs = editing.changed_entries(self.forest.repo, tree, candidate.commit) if ours else {}
         return {path: entry for path, entry in ours.items() if path in theirs}
 
@@ -120,5 +119,5 @@ def _text_mode(conflict: Conflicted) -> str | None:
     ours, theirs = conflict.ours, conflict.theirs
     if not ours or not theirs or set(conflict.types) != {"contents"} or is_lockfile(conflict.path):
         return None
-    regular = all(side.mode in _REGULAR for side in (conflict.base, ours) if side)
+    regular = all(side.is_file for side in (conflict.base, ours) if side)
     return ours.mode if regular and ours.mode == theirs.mode else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from teamtree.conflicts.model import FileClash, Kind, Pair, Report, Tested, Trouble, Verdict
-from teamtree.render.terminal import counted
+from teamtree.phrases import counted, listed
 
 Show = Callable[[str], str]
 Couple = tuple[str, str]
@@ -106,7 +106,7 @@ def deeds(pair: Pair, file: FileClash) -> dict[str, list[str]]:
 
 def done_by(deeds: dict[str, list[str]], show: Show) -> str:
     """As in "; deleted by a; renamed by b", or nothing."""
-    return "".join(f"; {deed} by {listed([*dict.fromkeys(names)], show)}" for deed, names in deeds.items())
+    return "".join(f"; {deed} by {named([*dict.fromkeys(names)], show)}" for deed, names in deeds.items())
 
 
 def matrix_names(report: Report, most: int) -> list[str]:
@@ -219,22 +219,21 @@ def left_out(report: Report) -> list[str]:
     return [side.name for side in report.sides if side.name not in merged]
 
 
-def listed(names: Sequence[str], show: Show, most: int = _MOST_NAMES) -> str:
-    more = f" and {len(names) - most} more" * (len(names) > most)
-    return ", ".join(map(show, names[:most])) + more
+def named(names: Sequence[str], show: Show, most: int = _MOST_NAMES) -> str:
+    return listed([*map(show, names)], most)
 
 
 def who(couples: Sequence[Couple], show: Show) -> str:
     """Exactly these pairs in few words: "any two of a, b, c", or "a with b, c; d with e"."""
     rivals = _grouped(both for a, b in couples for both in ((a, b), (b, a)))
     if len(rivals) > 2 and all(len(others) == len(rivals) - 1 for others in rivals.values()):
-        return f"any two of {listed(list(rivals), show)}"
+        return f"any two of {named(list(rivals), show)}"
     groups: list[str] = []
     told = 0
     while any(rivals.values()) and len(groups) < _MOST_GROUPS:
         others = max(rivals.values(), key=len)
         alike = [name for name in rivals if rivals[name] == others]
-        groups.append(f"{'each of ' * (len(alike) > 1)}{listed(alike, show)} with {listed(others, show)}")
+        groups.append(f"{'each of ' * (len(alike) > 1)}{named(alike, show)} with {named(others, show)}")
         told += len(alike) * len(others)
         rivals = {k: [n for n in names if n not in alike] for k, names in rivals.items() if k not in alike}
     rest = [f"and {counted(len(couples) - told, 'more pair')}"] * (told < len(couples))

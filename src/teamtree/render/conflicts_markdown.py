@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from teamtree.conflicts.model import Report, Verdict
+from teamtree.phrases import counted
 from teamtree.render import conflicts_digest as digest
-from teamtree.render.conflicts_digest import STATES, Clash, Excerpt, listed, who
+from teamtree.render.conflicts_digest import STATES, Clash, Excerpt, named, who
 from teamtree.render.markdown import COMMENT_LIMIT, code, fenced, inline, table
-from teamtree.render.terminal import counted
 
 _MOST_COLUMNS = 21
 _MOST_ROWS = 10
@@ -24,12 +24,12 @@ def report_markdown(report: Report) -> str:
     """The report, short enough for a GitHub comment. A section that was cut says by how much."""
     uncommitted = [side.name for side in report.sides if side.uncommitted]
     opening = [digest.headline(report, code), *_matrix(report)]
-    opening += [f"With uncommitted work: {listed(uncommitted, code)}"] * bool(uncommitted)
+    opening += [f"With uncommitted work: {named(uncommitted, code)}"] * bool(uncommitted)
     sections = {
         "## Conflict report": opening,
         "### Conflicts": [_clash(clash) for clash in digest.clashes(report)],
         "### Inherited conflicts": [
-            f"- via {listed(via, code)}: {who(couples, code)}"
+            f"- via {named(via, code)}: {who(couples, code)}"
             for via, couples in digest.inherited(report).items()
         ],
         "### Merge, but fail together": _reasons(report, Verdict.BREAKS),
@@ -108,7 +108,7 @@ def _clash(clash: Clash) -> str:
     blocks = []
     for place in clash.places[:_MOST_PLACES]:
         for excerpt, names in list(place.items())[:_MOST_VERSIONS]:
-            blocks += [f"{listed(names, code)}: {excerpt.where}", *_excerpt(excerpt)]
+            blocks += [f"{named(names, code)}: {excerpt.where}", *_excerpt(excerpt)]
         blocks += _more(len(place) - _MOST_VERSIONS, "version")
     blocks += _more(len(clash.places) - _MOST_PLACES, "place")
     folded = ["<details><summary>Clashing lines</summary>", *blocks, "</details>"] if blocks else []
@@ -141,7 +141,7 @@ def _output(lines: Sequence[str]) -> str:
 
 
 def _order(report: Report) -> list[str]:
-    blocks = [listed(report.order, code, _MOST_IN_ORDER)] if report.order else []
+    blocks = [named(report.order, code, _MOST_IN_ORDER)] if report.order else []
     if left_out := digest.left_out(report):
-        blocks.append(f"Left out: {listed(left_out, code, 20)}")
+        blocks.append(f"Left out: {named(left_out, code, 20)}")
     return blocks

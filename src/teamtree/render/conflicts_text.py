@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from teamtree.conflicts.model import Report, Verdict
+from teamtree.phrases import counted
 from teamtree.render import conflicts_digest as digest
-from teamtree.render.conflicts_digest import MARKS, STATES, Clash, Excerpt, listed, who
+from teamtree.render.conflicts_digest import MARKS, STATES, Clash, Excerpt, named, who
 from teamtree.render.screen import Screen, spaced
-from teamtree.render.terminal import counted, one_line
+from teamtree.render.terminal import one_line
 from teamtree.render.widths import fitted, width_of
 
 _NAME_WIDTH = 16  # The least that the matrix leaves for a long name.
@@ -26,7 +27,7 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
         "Inherited conflicts": [
             row
             for via, couples in digest.inherited(report).items()
-            for row in screen.say(f"via {listed(via, str)}: {who(couples, str)}")
+            for row in screen.say(f"via {named(via, str)}: {who(couples, str)}")
         ],
         "Merge, but fail together": _reasons(screen, report, Verdict.BREAKS),
         "Other failures of the check": [
@@ -51,7 +52,7 @@ def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str
     }
     blocks = [
         _matrix(screen, report),
-        screen.say(f"With uncommitted work: {listed(uncommitted, str)}", 0) if uncommitted else [],
+        screen.say(f"With uncommitted work: {named(uncommitted, str)}", 0) if uncommitted else [],
         *([screen.paint(title, "title"), *rows] for title, rows in sections.items() if rows),
         # The outcome comes last, where a long report leaves it on the screen.
         screen.say(digest.headline(report, str), 0, "title", hang=""),
@@ -103,7 +104,7 @@ def _clash(screen: Screen, clash: Clash) -> Iterator[str]:
         versions = list(place.items())[:_MOST_VERSIONS]
         digits = max(len(str(excerpt.span[1])) for excerpt, _ in versions)
         for excerpt, names in versions:
-            yield from screen.say(f"{listed(names, str)}: {excerpt.where}", 4, "side")
+            yield from screen.say(f"{named(names, str)}: {excerpt.where}", 4, "side")
             yield from _excerpt(screen, excerpt, digits)
         yield from screen.more(len(place) - _MOST_VERSIONS, "version", 4)
     yield from screen.more(len(clash.places) - _MOST_PLACES, "place", 4)
@@ -134,5 +135,5 @@ def _output(screen: Screen, output: str) -> list[str]:
 def _order(screen: Screen, report: Report) -> list[str]:
     rows = screen.say(", ".join(report.order), hang="") if report.order else []
     if left_out := digest.left_out(report):
-        rows += screen.say(f"Left out: {listed(left_out, str, 20)}")
+        rows += screen.say(f"Left out: {named(left_out, str, 20)}")
     return rows

@@ -5,7 +5,8 @@ import textwrap
 
 from teamtree.conflicts.model import FileClash
 from teamtree.merge.model import CheckState, Left, MergeResult, Reason
-from teamtree.render.terminal import columns, counted, one_line
+from teamtree.phrases import counted, line_range, listed
+from teamtree.render.terminal import columns, one_line
 
 _OUTPUT_LINES = 30
 _LISTED = 6
@@ -34,8 +35,7 @@ def _wrapped(text: str) -> list[str]:
 
 
 def _left(left: Left) -> list[str]:
-    more = f" and {len(left.partners) - _LISTED} more" if left.partners[_LISTED:] else ""
-    partners = ", ".join(left.partners[:_LISTED]) + more or "the base"
+    partners = listed(left.partners, _LISTED) or "the base"
     cause = {
         Reason.CONFLICT: f"conflicts with {partners}",
         Reason.FAILS: "fails the check by itself",
@@ -47,7 +47,7 @@ def _left(left: Left) -> list[str]:
 
 
 def _place(clash: FileClash) -> str:
-    spans = [f"{first}-{last}" if first < last else str(first) for first, last in (h.a for h in clash.hunks)]
+    spans = [line_range(*hunk.a) for hunk in clash.hunks]
     return one_line(f"{clash.path}{':' * bool(spans)}{','.join(spans)} ({clash.kind})")
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from teamtree.render.terminal import counted
+from teamtree.phrases import counted, line_range
 from teamtree.review.model import Coverage, Finding, Investigation, Review, Severity, Standing
 
 TITLES = {
@@ -65,7 +65,7 @@ def gaps(review: Review) -> dict[str, list[str]]:
 
 
 def place(finding: Finding) -> str:
-    return f"{finding.path}:{finding.line}" + f"-{finding.end_line}" * (finding.end_line > finding.line)
+    return f"{finding.path}:{line_range(finding.line, finding.end_line)}"
 
 
 def marks(finding: Finding) -> list[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from teamtree.phrases import counted
 from teamtree.render import reviews_digest as digest
 from teamtree.render.markdown import COMMENT_LIMIT, code, fenced, inline
 from teamtree.render.prose import clipped, phrase, prose
-from teamtree.render.terminal import counted
 from teamtree.review.model import Finding, Review, Standing
 
 _SPARE = 3_000  # For headings, the notes on what was cut, and the poster's hidden marker.

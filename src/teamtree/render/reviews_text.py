@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from teamtree.phrases import counted
 from teamtree.render import reviews_digest as digest
 from teamtree.render.prose import BULLET, blocks
 from teamtree.render.screen import Screen, spaced
-from teamtree.render.terminal import counted, one_line
+from teamtree.render.terminal import one_line
 from teamtree.render.widths import folds
 from teamtree.review.model import Finding, Hypothesis, Investigation, Review, Severity, Standing
 

@@ -3,7 +3,8 @@
 import textwrap
 import time
 
-from teamtree.render.terminal import columns, counted, one_line, plain
+from teamtree.phrases import counted
+from teamtree.render.terminal import columns, one_line, plain
 from teamtree.runner.report import MetPair, Outcome, RunReport
 from teamtree.team.members import Member, Plan
 from teamtree.team.store import Event, Kind

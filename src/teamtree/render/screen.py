@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
+from teamtree.phrases import counted
 from teamtree.render.conflicts_digest import STATES
-from teamtree.render.terminal import counted, one_line, plain
+from teamtree.render.terminal import one_line, plain
 from teamtree.render.widths import folds, wrapped
 
 _NARROWEST = 40

@@ -6,11 +6,11 @@ Whenever the team is quiet, the next step is read from the stored state. The lea
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from teamtree.phrases import listed
 from teamtree.review.findings import SKEPTIC, JudgeFinding, ReportFinding, describe, findings
 from teamtree.review.model import Finding, Standing
 from teamtree.review.parts import Part
 from teamtree.review.prompts import prompt
-from teamtree.runner import letters
 from teamtree.runner.playbook import Playbook
 from teamtree.team.members import LEAD, Member, State
 from teamtree.team.records import Records
@@ -116,7 +116,7 @@ class Panel(Playbook):
 
     def shortfall(self) -> str:
         failed = [duty.member for duty in duties(self.run.store) if not has_finished(self.run.store, duty)]
-        return f"{letters.listed(failed, 8)} did not finish." if failed else ""
+        return f"{listed(failed, 8)} did not finish." if failed else ""
 
     def _findings(self) -> list[Finding]:
         return [each for each in findings(self.run.store) if not each.duplicate_of]
@@ -167,7 +167,7 @@ class Panel(Playbook):
             f"[{each.status}] {describe(each)[:1500]}\nRuling: {each.reason[:500]}" for each in found[:50]
         ]
         left = [f"{path} ({why})" for path, why in self.run.store.fact("files").items() if why]
-        gaps = [f"Not fully read: {letters.listed(left)}."] * bool(left)
+        gaps = [f"Not fully read: {listed(left)}."] * bool(left)
         gaps += [f"The review is incomplete: {why}"] if (why := self.shortfall()) else []
         return "\n\n".join(
             [f"The panel has ended, with {len(found)} findings.", *parts, *gaps, "Write the verdict."]

@@ -8,6 +8,7 @@ from teamtree.errors import BadInput, Refused
 from teamtree.git import refs
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import snapshot
+from teamtree.phrases import counted
 from teamtree.review import panel
 from teamtree.review.findings import SKEPTIC
 from teamtree.review.parts import MAX_PARTS, divide
@@ -83,7 +84,9 @@ def start_review(
     if not division.parts:
         with run.held():
             run.set_job(told_quiet=True, finished=True)
-    count = f"{len(division.files)} files" + f" in {len(division.parts)} parts" * (len(division.parts) > 1)
+    count = counted(len(division.files), "file") + f" in {len(division.parts)} parts" * (
+        len(division.parts) > 1
+    )
     say(f"Reviewing {subject.title}: {subject.base[:10]}..{subject.head[:10]}, {count}.")
     return run, grounds
 

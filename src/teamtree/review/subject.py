@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from teamtree.errors import BadInput
-from teamtree.git import diffs, history, refs
+from teamtree.git import history, refs
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import snapshot, status
 from teamtree.runner import runs
@@ -52,10 +52,10 @@ def choose(repo: Repo, given: str | None, *, base: str | None = None, uncommitte
 def _between(repo: Repo, title: str, old: str, new: str) -> Subject:
     target, head = refs.resolve(repo, old), refs.resolve(repo, new)
     if not (forks := history.merge_bases(repo, target, head)):
-        shallow = (repo.common_dir / "shallow").exists()
+        shallow = history.is_shallow(repo)
         hint = "This clone is shallow: run `git fetch --unshallow`." if shallow else "Give BASE...HEAD."
         raise BadInput(f"{old} and {new} have no commit in common.", hint)
-    return Subject(title, forks[0], head, target, diffs.messages(repo, head, target))
+    return Subject(title, forks[0], head, target, history.messages(repo, head, target))
 
 
 def _uncommitted(repo: Repo, base: str | None) -> Subject:
@@ -80,5 +80,5 @@ def _default_branch(repo: Repo, name: str, head: str) -> str:
     for default in filter(None, defaults):
         if found := [each for each in (f"origin/{default}", default) if refs.lookup(repo, each)]:
             others = [each for each in found if each != name] or found
-            return min(others, key=lambda each: len(diffs.commits_between(repo, each, head)))
+            return min(others, key=lambda each: len(history.commits_between(repo, each, head)))
     raise BadInput("This repository has no default branch to compare with.", "Name one with --base.")

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from teamtree.conflicts.model import Pair, Verdict
+from teamtree.errors import Refused
 from teamtree.git import diffs, files
 from teamtree.merge.model import Candidate, Left, Reason
 from teamtree.merge.queue import merge_candidates
+from teamtree.phrases import listed
 from teamtree.runner import letters, work
 from teamtree.runner.runs import StoredRun
 from teamtree.team.store import Kind
@@ -54,7 +56,7 @@ def record(team: Team, pair: Pair, tasks: Sequence[str]) -> Pair | None:
         team.conflicts.put(key, MetConflict(whole.to_json(), tuple(tasks)))
         if before and not fresh.files:
             return None
-        where = f" in {letters.listed([file.path for file in fresh.files], 5)}" if fresh.files else ""
+        where = f" in {listed([file.path for file in fresh.files], 5)}" if fresh.files else ""
         what = "fail the check together" if pair.verdict is Verdict.BREAKS else f"conflict{where}"
         team.store.log(Kind.CONFLICT, None, f"{whole.a} and {whole.b} {what}", a=pair.a, b=pair.b)
     return fresh
@@ -102,9 +104,11 @@ def _marked_passages(run: StoredRun, tip: str, saved: str) -> list[str]:
     contents, marked = work.on_top(run.repo, tip, saved)
     parts = []
     for path in marked[:5]:
-        text = (
-            (files.read_file(run.repo, contents, path) or b"").decode(errors="replace").replace("\r\n", "\n")
-        )
+        try:
+            data = files.read_file(run.repo, contents, path) or b""
+        except Refused:  # It is too large to quote from.
+            continue
+        text = data.decode(errors="replace").replace("\r\n", "\n")
         if passages := _MARKED.findall(text):
             shown = letters.fenced("\n[...]\n".join(passages), 4000)
             parts.append(f"The marked lines of {path}:\n{shown}")
@@ -123,7 +127,7 @@ async def on_loading(run: StoredRun, task: Task, tip: str, marked: Sequence[str]
     return "\n\n".join(
         [
             *parts,
-            f"The team branch is now merged into your worktree. Settle {letters.listed(marked)}. Between the "
+            f"The team branch is now merged into your worktree. Settle {listed(marked)}. Between the "
             "markers, the team branch's lines come first and yours second. Keep what both sides meant, "
             "and remove the markers. Where git could write none, as for a deleted or binary file, leave the "
             f"file as it should end up. Then run the tests and complete task {task.id}.",

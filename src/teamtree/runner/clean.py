@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from teamtree.git import refs
-from teamtree.git.landing import has_landed
+from teamtree.git.landed import has_landed
 from teamtree.git.worktrees import worktrees
-from teamtree.runner import letters
+from teamtree.phrases import counted, listed
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.workshop import Workshop
 from teamtree.trees.forest import Forest
@@ -38,7 +38,7 @@ def clean(run: StoredRun, forest: Forest) -> Cleaned:
         _clear_trees(run, forest, result)
         _clear_branches(run, result)
         if count := forest.drain():
-            result.removed.append(f"{count} idle check {'tree' if count == 1 else 'trees'}")
+            result.removed.append(counted(count, "idle check tree"))
         held = refs.under(run.repo, f"refs/teamtree/{run.name}/")
         result.saved = {rescue.ref: rescue.why for rescue in run.team.rescues if rescue.ref in held}
         run.set_job(cleaned=not result.kept)
@@ -57,7 +57,7 @@ def _clear_trees(run: StoredRun, forest: Forest, result: Cleaned) -> None:
     for member in run.team.teammates:
         tree = workshop.trees.get(member.name) or forest.open(run.name, member.name)
         if tree and (unsaved := tree.unsaved()):
-            why = f"git cannot save {letters.listed(unsaved, 5)}. Move or delete that, and clean again"
+            why = f"git cannot save {listed(unsaved, 5)}. Move or delete that, and clean again"
             result.kept[str(tree.path)] = why
         elif tree and tree.path in locked:
             result.kept[str(tree.path)] = "it is locked. Run `git worktree unlock` on it, and clean again"

@@ -27,8 +27,7 @@ def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None,
     if name is None or name in known:
         return _land_run(runs.find(repo, name), squash, check, sandboxed)
     if not (commit := refs.lookup(repo, name)):
-        branches = [ref.removeprefix("refs/heads/") for ref in refs.under(repo, "refs/heads/")]
-        hint = did_you_mean(name, known + branches) or "`teamtree status` shows the latest run."
+        hint = did_you_mean(name, [*known, *refs.branches(repo)]) or "`teamtree status` shows the latest run."
         raise BadInput(f"There is no run or branch named {name}.", hint)
     return _land_branch(repo, name, commit, squash, check, sandboxed)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from teamtree.conflicts.model import FileClash, Pair
 from teamtree.merge.model import CheckState
+from teamtree.phrases import abridged, line_range, listed
 from teamtree.runner.runs import StoredRun
 from teamtree.team.members import Member, Plan, State
 from teamtree.team.tasks import Status, Task
@@ -16,21 +17,10 @@ _LAYOUT_LINES = 200
 _PLAN_FIRST = "You need an approved plan before you change anything. Read the code, then call SubmitPlan."
 
 
-def listed(items: Sequence[str], most: int = 20) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
-
-
-def _cut(text: str, most: int) -> str:
-    text = text.strip("\n")
-    if len(text) > most:
-        text = f"{text[: most // 3]}\n[{len(text) - most} characters cut]\n{text[-2 * most // 3 :]}"
-    return text
-
-
 def fenced(text: str, most: int = 12_000) -> str:
     """Output or code, set apart, with its middle cut if it is long."""
-    return f"<output>\n{_cut(text, most)}\n</output>"
+    shown = abridged(text.strip("\n"), most)
+    return f"<output>\n{shown}\n</output>"
 
 
 def check_line(run: StoredRun) -> str:
@@ -73,7 +63,7 @@ def teammate_briefing(run: StoredRun, member: Member) -> str:
         [
             f"You are {member.name}, a {member.kind}.{where}\n{check_line(run)}",
             roster(run.team, member.name),
-            f"The user's goal for the whole team, for context:\n{_cut(run.job.goal, 4000)}",
+            f"The user's goal for the whole team, for context:\n{abridged(run.job.goal, 4000)}",
             *[f"Your brief from the lead:\n{member.prompt}"] * bool(member.prompt),
             *[_PLAN_FIRST] * member.plan_state.outstanding,
         ]
@@ -90,7 +80,7 @@ def task_start(run: StoredRun, task: Task) -> str:
         done = f"done by {earlier.owner}" if earlier.status is Status.COMPLETED else "deleted, so not done"
         parts.append(f"It follows {earlier}, {done}. {earlier.summary}".strip())
         if task.read_only and earlier.commit:
-            parts.append(f"That task asked for: {_cut(earlier.description, 1500)}")
+            parts.append(f"That task asked for: {abridged(earlier.description, 1500)}")
     if task.saved:
         parts.append(
             "Earlier work on this task is in your worktree, on top of the team branch. Diff shows it."
@@ -110,9 +100,7 @@ def clash_lines(files: Sequence[FileClash], whose: str = "your") -> str:
     """Each file, with the lines of side `a`."""
     lines = []
     for file in files[:20]:
-        spans = [
-            f"{first}-{last}" if last > first else str(first) for first, last in (h.a for h in file.hunks)
-        ]
+        spans = [line_range(*hunk.a) for hunk in file.hunks]
         lines.append(
             f"- {file.path} ({file.kind})" + (f", {whose} lines {listed(spans, 8)}" if spans else "")
         )

@@ -15,7 +15,8 @@ from teamtree.git.orphans import wait_for_orphans
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 from teamtree.merge.model import CheckState
-from teamtree.runner import hook_files, letters, lineup, runs
+from teamtree.phrases import listed
+from teamtree.runner import hook_files, lineup, runs
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.lineup import Lineup
 from teamtree.runner.playbook import enlist
@@ -73,7 +74,7 @@ def start(repo: Repo, options: Options, say: Callable[[str], None]) -> tuple[Sto
         say(f"A role cannot be used: {problem}")
     say(f"Base: {base[:10]}" + (f" on {target}" if target and options.base == "HEAD" else ""))
     if not repo.bare and (left_out := [path for _, path in status(repo)]):
-        say(f"Left out, as uncommitted: {letters.listed(left_out, 5)}")
+        say(f"Left out, as uncommitted: {listed(left_out, 5)}")
     say(f"Sandbox: {grounds.forest.sandbox.name}. Budget: ${budget:.2f}.")
     try:
         check = _try_base(grounds, base, options.red_base, say)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from teamtree.conflicts.compare import Comparer
 from teamtree.conflicts.model import Pair, Report, Side, Verdict
 from teamtree.errors import TeamtreeError
+from teamtree.phrases import listed
 from teamtree.runner import clashes, letters
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.workshop import Workshop
@@ -57,7 +58,7 @@ class Radar:
         lines = []
         for pair in (await self._sweep()).pairs:
             if pair.verdict is not Verdict.CLEAN:
-                where = letters.clash_lines(pair.files, f"{pair.a}'s") or letters.listed(pair.shared)
+                where = letters.clash_lines(pair.files, f"{pair.a}'s") or listed(pair.shared)
                 lines.append(f"{pair.a} and {pair.b}: {pair.verdict}\n{pair.reason or where}")
         return "\n".join(lines) or "No two writers' unsubmitted work conflicts or overlaps."
 

@@ -168,7 +168,7 @@ def find(repo: Repo, name: str | None = None) -> StoredRun:
 
 def choose_name(repo: Repo, wanted: str | None, goal: str) -> str:
     """`wanted` if it is usable and free; without one, a free name made from the goal."""
-    branches = [ref.removeprefix("refs/heads/").lower() for ref in refs.under(repo, "refs/heads/teamtree")]
+    branches = [branch.lower() for branch in refs.branches(repo, "teamtree")]
     if "teamtree" in branches:
         hint = "Rename it: `git branch -m teamtree teamtree-work`."
         raise BadInput("A branch named teamtree leaves no room for branches under teamtree/.", hint)

@@ -10,6 +10,7 @@ from teamtree.git.merges import Merged
 from teamtree.git.repo import Repo
 from teamtree.merge.ladder import Offer
 from teamtree.merge.model import Candidate, Resolution
+from teamtree.phrases import listed
 from teamtree.runner import instructions, letters, preflight, runs, session
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.playbook import Playbook
@@ -96,7 +97,7 @@ class AgentRung:
         return Offer(tree_of(self._repo, commit), tuple(resolved))
 
     def _settle(self, onto: str, candidate: Candidate, marked: str, paths: list[str], ref: str) -> str | None:
-        self._say(f"An agent is settling {candidate.name}: {letters.listed(paths, 5)}")
+        self._say(f"An agent is settling {candidate.name}: {listed(paths, 5)}")
         run = self._stage(onto, candidate, marked, paths)
         try:
             session.drive(_Settling(run, self._grounds), self._show)
@@ -166,13 +167,13 @@ class AgentRung:
 def _describe(repo: Repo, onto: str, candidate: Candidate, paths: list[str]) -> str:
     """Both sides' intent: what their commits say, and what they did to the files in conflict."""
     fork = next(iter(history.merge_bases(repo, onto, candidate.commit)), onto)
-    parts = [f"Git stopped in: {letters.listed(paths, 100)}."]
+    parts = [f"Git stopped in: {listed(paths, 100)}."]
     for title, tip, other in (
         ("The work merged so far, whose lines come first between the markers", onto, candidate.commit),
         (f"{candidate.name}, whose lines come second", candidate.commit, onto),
     ):
         # What is merged so far may be long, and only its work on these files bears on the conflict.
-        messages = diffs.messages(repo, tip, other, paths if tip == onto else ())
+        messages = history.messages(repo, tip, other, paths if tip == onto else ())
         patch = diffs.patch(repo, fork, tip, paths)
         parts.append(f"{title}.\nIts commits:\n{letters.fenced(messages, 8000)}")
         parts.append(f"Its changes to those files:\n{letters.fenced(patch, 30_000)}")

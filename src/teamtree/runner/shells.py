@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from teamtree.runner import letters
+from teamtree.phrases import listed
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.workshop import Workshop
 from teamtree.shell.command import Outcome
@@ -59,9 +59,7 @@ class WriterShell:
         if not fresh:
             return []
         owners = {path: team.ownership.barred_by(self._name, path) for path in fresh}
-        paths = letters.listed(
-            [f"{path} (owned by {owner})" if owner else path for path, owner in owners.items()]
-        )
+        paths = listed([f"{path} (owned by {owner})" if owner else path for path, owner in owners.items()])
         team.store.log(Kind.WARNING, self._name, f"a command changed {paths}")
         return [
             f"Warning: this changed {paths}. That will be left out of your submission. Undo it with "

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from teamtree.errors import BadInput
-from teamtree.git import diffs, refs
+from teamtree.git import history, refs
 from teamtree.git.worktrees import worktrees
 from teamtree.merge.checker import Checker
 from teamtree.merge.model import Candidate, CheckState, Left, QueueResult, Reason
 from teamtree.merge.queue import merge_candidates
+from teamtree.phrases import listed
 from teamtree.runner import clashes, letters, work
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.runs import StoredRun
@@ -83,7 +84,7 @@ class Submissions:
         by_commit = {
             result.commits[each.name]: each for each in reversed(waiting) if each.name in result.commits
         }
-        for commit in await asyncio.to_thread(diffs.commits_between, run.repo, tip, result.commit):
+        for commit in await asyncio.to_thread(history.commits_between, run.repo, tip, result.commit):
             candidate = by_commit[commit]
             if candidate.name in settled:
                 plain = await asyncio.to_thread(
@@ -113,16 +114,14 @@ class Submissions:
         if taken and taken.nested:
             await self._refuse(
                 task,
-                f"{letters.listed(taken.nested)} is a git repository, so its files would be left out.",
+                f"{listed(taken.nested)} is a git repository, so its files would be left out.",
                 ["Delete its .git folder to submit the files, or delete the whole folder."],
             )
         elif not task.saved:
             with self._run.store.transaction():
                 self._complete(task, None)
         elif found := await asyncio.to_thread(work.markers, self._run.repo, task.saved, task.marked):
-            await self._refuse(
-                task, f"It still has conflict markers, at {letters.listed(found)}.", ["Settle them."]
-            )
+            await self._refuse(task, f"It still has conflict markers, at {listed(found)}.", ["Settle them."])
         else:
             body = f"{task.summary.strip()}\n\n" * bool(task.summary.strip())
             trailers = f"Teamtree-Run: {self._run.name}\nTeamtree-Task: {task.id}\nTeamtree-Writer: {name}"
@@ -183,7 +182,7 @@ class Submissions:
         others = " and ".join(left.partners) or "the team branch"
         clashes.record_left(run, task, left)
         if left.reason is Reason.CONFLICT:  # Loading the work again explains the conflict in full.
-            where = letters.listed([file.path for file in left.files])
+            where = listed([file.path for file in left.files])
             await self._refuse(task, f"It conflicts with {others} in {where}.", [])
             return
         cause = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from teamtree.errors import GitError
-from teamtree.git import diffs, refs
+from teamtree.git import diffs, editing, refs
 from teamtree.git.commits import commit_tree, tree_of
 from teamtree.git.merges import merge_tree
 from teamtree.git.repo import Repo
@@ -34,7 +34,7 @@ def capture(tree: Tree, lawful: str, barred: Callable[[str], bool]) -> Capture:
     whole = tree_of(tree.repo, shot.commit)
     ends = [{change.path, change.old_path} for change in diffs.changes(tree.repo, lawful, whole)]
     left_out = sorted({path for paths in ends if any(map(barred, paths)) for path in paths})
-    kept = diffs.revert_paths(tree.repo, whole, lawful, set(left_out)) if left_out else whole
+    kept = editing.revert_paths(tree.repo, whole, lawful, set(left_out)) if left_out else whole
     return Capture(shot.commit, whole, kept, tuple(left_out), shot.nested)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from teamtree.git import refs
 from teamtree.git.commits import tree_of
+from teamtree.phrases import listed
 from teamtree.runner import clashes, letters, work
 from teamtree.runner.runs import StoredRun
 from teamtree.team.members import LEAD, Member
@@ -146,7 +147,7 @@ class Workshop:
             work.as_commit, self._run.repo, taken.lawful, member.synced, task.subject, task.saved
         )
         if taken.left_out:
-            why = f"{name}'s changes to files that others own: {letters.listed(taken.left_out)}"
+            why = f"{name}'s changes to files that others own: {listed(taken.left_out)}"
             ref = await self._rescue(name, name, taken.whole, why)
         with self._run.store.transaction():
             team.set_task(task.id, saved=saved)

@@ -16,6 +16,7 @@ import anyio
 
 from teamtree.errors import BadInput, TeamtreeError
 from teamtree.git.repo import Repo
+from teamtree.phrases import abridged
 from teamtree.runner import control, runs
 from teamtree.runner.report import report
 from teamtree.shell.own import OwnProcess
@@ -77,9 +78,7 @@ async def _result(process: OwnProcess) -> Json:
 def _failure(process: OwnProcess) -> TeamtreeError:
     text = process.errors()
     said = (f"\n{text}".partition("\nerror: ")[2] or text).strip()
-    if len(said) > _LONGEST_ERROR:
-        said = f"{said[: _LONGEST_ERROR // 4]}\n[...]\n{said[-_LONGEST_ERROR * 3 // 4 :]}"
-    return TeamtreeError(said or "The process was killed. Call the tool again.")
+    return TeamtreeError(abridged(said, _LONGEST_ERROR) or "The process was killed. Call the tool again.")
 
 
 @contextmanager

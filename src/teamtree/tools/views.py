@@ -11,14 +11,6 @@ from teamtree.git import files
 from teamtree.git.links import submodule_holding
 from teamtree.git.repo import Repo
 
-MAX_FILE_BYTES = 50_000_000
-
-
-def _require_small(path: str, size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        hint = "Look at a part of it with Grep or Bash."
-        raise Refused(f"{path} is over {MAX_FILE_BYTES // 10**6} MB.", hint)
-
 
 @dataclass(frozen=True)
 class View:
@@ -53,12 +45,11 @@ class View:
 
     def read(self, path: str) -> bytes:
         if self.commit:
-            _require_small(path, files.file_size(self.repo, self.commit, path))
             data = files.read_file(self.repo, self.commit, path)
         elif not (full := self.repo.root / path).is_file():
             data = None
         else:
-            _require_small(path, full.stat().st_size)
+            files.require_small(path, full.stat().st_size)
             data = full.read_bytes()
         if data is None:
             raise self._missing(path)

@@ -3,11 +3,15 @@
 import os
 import shutil
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 FOLDER = "folder"
 """The signature of any folder."""
+_DELETERS = 16
+_PARTS = 4 * _DELETERS
 
 
 def is_plain(path: Path) -> bool:
@@ -29,6 +33,22 @@ def delete(path: Path) -> None:
                 if not folder.is_symlink():
                     folder.chmod(0o700)
         shutil.rmtree(path)
+
+
+def delete_large(folder: Path) -> None:
+    """`delete`, in threads. With very many files, most of the time goes on waiting for the disk."""
+    parts = [folder] if is_plain(folder) else []
+    while len(parts) < _PARTS and (deeper := [inner for part in parts for inner in _subfolders(part)]):
+        parts = deeper
+    with ThreadPoolExecutor(_DELETERS) as pool:
+        pool.map(partial(shutil.rmtree, ignore_errors=True), parts)
+    delete(folder)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
+    return []
 
 
 def prune(folder: Path, top: Path) -> None:

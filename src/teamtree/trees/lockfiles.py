@@ -1,6 +1,13 @@
 """The files that say what a project depends on."""
 
+import hashlib
+import os
 import re
+from collections.abc import Callable
+
+from teamtree.git import index
+from teamtree.git.repo import Repo
+from teamtree.trees import files
 
 _LOCKFILE = re.compile(
     r".+\.(lock|lockb|lockfile)|.+[-.]lock\.(json|yaml|yml|hcl)|npm-shrinkwrap\.json|go(\.work)?\.sum"
@@ -21,3 +28,14 @@ def is_lockfile(path: str) -> bool:
 def is_manifest(path: str) -> bool:
     folder, _, name = path.rpartition("/")
     return bool(_MANIFEST.fullmatch(name)) or folder.rpartition("/")[2] == "requirements"
+
+
+def setup_inputs(tree: Repo, command: str, not_work: Callable[[str], bool]) -> str:
+    """A digest of the command, the lockfiles, the manifests, and any script that the command names."""
+    words = {word.strip("\"';").removeprefix("./") for word in command.split()}
+    names = [*index.tracked(tree), *(name for name in index.new_files(tree) if not not_work(name))]
+    digest = hashlib.sha256(os.fsencode(command))
+    for name in sorted(names):
+        if name in words or is_lockfile(name) or is_manifest(name):
+            digest.update(os.fsencode(f"\0{name}\0") + (files.read(tree.root / name) or b""))
+    return digest.hexdigest()

@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+POOL = ".pool"
+"""The folder of the pooled trees."""
 _FILE = "teamtree.json"
+
+
+def is_pooled(key: str) -> bool:
+    return key.startswith(".")
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,10 @@ class Record:
     made_fingerprint: str = ""
     set_up_for: list[str] = field(default_factory=list)
     """Digests of setup's inputs, before and after it ran: it may rewrite a lockfile."""
+
+    @property
+    def agent_index(self) -> Path:
+        return Path(self.private, "git", "index")
 
     @classmethod
     def load(cls, git_dir: Path) -> Self | None:

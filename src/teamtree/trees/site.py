@@ -12,11 +12,14 @@ from filelock import FileLock
 from platformdirs.unix import Unix
 
 from teamtree.config.settings import Settings
+from teamtree.errors import BadInput
+from teamtree.git import index
 from teamtree.git.repo import Repo
 from teamtree.shell.sandbox import Sandbox
 from teamtree.trees import untracked
 
 INCLUDE_FILE = ".worktreeinclude"
+ROOT_HINT = "Set `worktrees` in teamtree.toml to a folder that you can write, and that holds nothing else."
 
 
 def lock(path: Path) -> FileLock:
@@ -104,7 +107,7 @@ class Site:
         if self.repo.bare or not source.is_file():
             return []
         patterns = source.read_text(errors="replace")
-        matches = self.repo.fields("ls-files", "-z", "--others", "--ignored", f"--exclude-from={source}")
+        matches = index.untracked_matching(self.repo, source)
         in_tool_folder = untracked.not_work(self.repo.root, ())
         return [
             name
@@ -114,3 +117,23 @@ class Site:
             and (path := self.repo.root / name).is_file()
             and not path.is_relative_to(self.root)
         ]
+
+    def verify_root(self) -> None:
+        """Raise BadInput unless trees can be made. Writes nothing."""
+        if self.main == self.root:
+            raise BadInput(f"Worktrees cannot go in {self.root}: it is your checkout.", ROOT_HINT)
+        if self.root.is_relative_to(self.repo.common_dir):
+            raise BadInput(f"Worktrees cannot go in {self.root}: it is in the git directory.", ROOT_HINT)
+        for folder, use, hint in (
+            (self.root, "Worktrees", ROOT_HINT),
+            (self.caches, "Package caches", "Set XDG_CACHE_HOME to a folder that you can write."),
+        ):
+            nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+            if not nearest.is_dir():
+                raise BadInput(f"{use} cannot go in {folder}: {nearest} is not a folder.", hint)
+            if not os.access(nearest, os.W_OK | os.X_OK) or not os.statvfs(nearest).f_blocks:
+                raise BadInput(f"{use} cannot go in {folder}: {nearest} cannot be written.", hint)
+        if self.root.is_relative_to(self.repo.root) and self.root.exists():
+            tracked = index.tracked(self.repo, str(self.root))
+            if any(Path(name).name not in (".gitignore", ".gitkeep", "README.md") for name in tracked):
+                raise BadInput(f"Worktrees cannot go in {self.root}: it holds tracked files.", ROOT_HINT)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from teamtree.errors import BadInput
-from teamtree.git import refs
+from teamtree.git import index, refs
 from teamtree.git.repo import Repo
 from teamtree.git.worktrees import open_guarded
-from teamtree.trees import files
+from teamtree.trees import files, untracked
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,15 @@ def submodules(tree: Repo, checkout: Path) -> Iterator[Submodule]:
 def _below(parent: Repo, tree: Repo, checkout: Path) -> Iterator[Submodule]:
     if not os.path.lexists(parent.root / ".gitmodules"):
         return
-    for entry in parent.fields("ls-files", "-z", "--stage"):
-        details, _, path = entry.partition("\t")
-        if not details.startswith("160000") or not files.is_plain(folder := parent.root / path):
-            continue
-        if not folder.is_dir():
+    for path, commit in index.submodule_commits(parent).items():
+        if not (files.is_plain(folder := parent.root / path) and folder.is_dir()):
             continue
         name, repo = str(folder.relative_to(tree.root)), None
         if (checkout / name / ".git").exists():
             source = Repo.discover(checkout / name)
-            index = tree.git_dir / f"teamtree-index-{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}"
-            repo = open_guarded(source, folder, source.git_dir, index)
-        yield Submodule(name, details.split()[1], repo)
+            own_index = tree.git_dir / f"teamtree-index-{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}"
+            repo = open_guarded(source, folder, source.git_dir, own_index)
+        yield Submodule(name, commit, repo)
         if repo:
             yield from _below(repo, tree, checkout)
 
@@ -60,14 +57,29 @@ def fill(tree: Repo, checkout: Path, *, overwrite: bool) -> None:
                 "Fetch it with `git submodule update --init --recursive`.",
             )
         if overwrite or not any(module.repo.root.iterdir()):
-            module.repo.run("read-tree", "--reset", "-u", module.commit)
+            index.check_out(module.repo, module.commit)
         else:
-            module.repo.attempt("read-tree", "-m", "-u", module.commit)
+            index.check_out_if_unedited(module.repo, module.commit)
 
 
-def edited(module: Submodule) -> list[str]:
-    """The tracked files in a submodule that differ from what teamtree put there."""
-    if not module.repo:
-        return []
-    changes = module.repo.fields("diff", "-z", "--name-only", "--no-ext-diff", "--ignore-submodules=all")
-    return [f"{module.name}/{name}" for name in changes]
+def edited_paths(tree: Repo, checkout: Path) -> list[str]:
+    """The tracked files in submodules that differ from what teamtree put there."""
+    return [
+        f"{module.name}/{path}"
+        for module in submodules(tree, checkout)
+        if module.repo
+        for path in index.edited(module.repo)
+    ]
+
+
+def untracked_paths(tree: Repo, checkout: Path) -> set[str]:
+    """All else that lies in submodules, in the form of `untracked.listing`."""
+    found: set[str] = set()
+    for module in submodules(tree, checkout):
+        if module.repo:
+            found.update(f"{module.name}/{path}" for path in untracked.listing(module.repo))
+            if os.path.lexists(module.repo.root / ".git"):
+                found.add(f"{module.name}/.git/")
+        else:
+            found.update(f"{module.name}/{path.name}" for path in (tree.root / module.name).iterdir())
+    return found

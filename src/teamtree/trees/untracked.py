@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from teamtree.git import index
 from teamtree.git.repo import Repo
 from teamtree.trees import files
 from teamtree.trees.lockfiles import is_lockfile
@@ -49,16 +50,19 @@ def not_work(root: Path, known: Collection[str]) -> Callable[[str], bool]:
     return lambda path: path in known or covered(path.rpartition("/")[0])
 
 
+def new_files(repo: Repo) -> set[str]:
+    """The untracked files that git does not ignore, outside any nested repository."""
+    return {path for path in index.new_files(repo) if not path.endswith("/")}
+
+
 def listing(repo: Repo) -> set[str]:
     """Each untracked file and empty folder, ignored or not.
 
     A tool's folder or a nested repository is one entry, which ends in a slash.
     """
-    # --killed adds a folder that stands where a tracked file should be.
-    tops = repo.fields("ls-files", "-z", "--others", "--killed", "--directory")
-    found = {path for top in tops for path in _expand(repo.root, top.rstrip("/"))}
+    found = {path for top in index.untracked_tops(repo) for path in _expand(repo.root, top.rstrip("/"))}
     # Git does not list a repository that was started in a folder of tracked files.
-    folders = {path.rpartition("/")[0] for path in repo.fields("ls-files", "-z")} - {""}
+    folders = {path.rpartition("/")[0] for path in index.tracked(repo)} - {""}
     return found | {f"{name}/.git/" for name in folders if os.path.lexists(f"{repo.root}/{name}/.git")}
 
 

@@ -6,8 +6,9 @@ from collections import defaultdict
 
 from rich.text import Text
 
+from teamtree.phrases import counted
 from teamtree.render.runs import event_cells
-from teamtree.render.terminal import counted, one_line
+from teamtree.render.terminal import one_line
 from teamtree.runner.news import notable
 from teamtree.runner.runs import StoredRun
 from teamtree.team import mail

@@ -11,6 +11,7 @@ from teamtree.engines.api.caller import Caller, ContextFull
 from teamtree.engines.api.prompts import prompt
 from teamtree.engines.base import Seat
 from teamtree.engines.models import Model
+from teamtree.phrases import abridged
 from teamtree.team.store import Kind
 from teamtree.team.transcript import Block, Entry
 
@@ -34,7 +35,7 @@ async def compact(caller: Caller, seat: Seat, model: Model, *, fits: bool) -> No
                 break
         caller.forget(seat.name)
     caller.forget(seat.name)
-    opening = prompt("restart", briefing=seat.briefing(), notes=notes or _clipped(record, SMALLEST_RECORD))
+    opening = prompt("restart", briefing=seat.briefing(), notes=notes or abridged(record, SMALLEST_RECORD))
     with seat.transcript.store.transaction():
         # Read again, for anything that was added while the notes were being written.
         mail = history.news(seat.transcript.entries())
@@ -49,7 +50,7 @@ def _requests(seat: Seat, model: Model, past: list[Entry], record: str) -> Itera
         yield partial(bodies.request, seat, model, [*past, ask])
     size = min(len(record), model.context * 2)
     for share in (1, 3, 9):
-        shown = Entry(0, "user", [history.text(prompt("record", record=_clipped(record, size // share)))])
+        shown = Entry(0, "user", [history.text(prompt("record", record=abridged(record, size // share)))])
         yield partial(bodies.request, seat, model, [shown, ask], tools=False)
 
 
@@ -62,11 +63,3 @@ def _line(entry: Entry, block: Block) -> str:
         case "tool_result":
             return f"[{'Error' if block.get('is_error') else 'Result'}]\n{block['content']}"
     return ""
-
-
-def _clipped(text: str, size: int) -> str:
-    """The start, which holds earlier notes, and more of the end, which holds the work in hand."""
-    if len(text) <= size:
-        return text
-    head = size // 4
-    return f"{text[:head]}\n[{len(text) - size:,} characters left out]\n{text[len(text) - size + head :]}"

@@ -1,0 +1,25 @@
+"""Counts, lists and long texts, as every message words them. Nothing here makes text safe to print."""
+
+from collections.abc import Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(items: Sequence[str], most: int = 20) -> str:
+    """As in "a, b and 3 more"."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def line_range(first: int, last: int) -> str:
+    return f"{first}-{last}" if last > first else str(first)
+
+
+def abridged(text: str, most: int) -> str:
+    """A long text without its middle. More of the end is kept, where a verdict or the latest work is."""
+    if len(text) <= most:
+        return text
+    head, cut = most // 3, len(text) - most
+    return f"{text[:head]}\n[{cut:,} characters cut]\n{text[head + cut :]}"

@@ -1,0 +1,23 @@
+"""Each tree's own range of ports, so that two trees can run the same server."""
+
+import secrets
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+
+PORTS = 20
+_FIRST_PORTS = range(20_000, 32_000, PORTS)  # Below the ports that the kernel hands out by itself.
+
+
+def first_port(taken: Collection[int]) -> int:
+    """The start of a range that no tree in `taken` has. Chance keeps other repositories' apart."""
+    ports = [port for port in _FIRST_PORTS if port not in taken] or list(_FIRST_PORTS)
+    secrets.SystemRandom().shuffle(ports)
+    return next(filter(_is_free, ports), ports[0])
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe, suppress(OSError):
+        probe.bind(("127.0.0.1", port))
+        return True
+    return False

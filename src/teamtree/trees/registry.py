@@ -1,0 +1,123 @@
+"""Make, find and remove teamtree's own worktrees. Each goes by its record's key.
+
+One lock guards git's list of worktrees. A tree's files are written and deleted outside it.
+"""
+
+import secrets
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from teamtree.errors import BadInput
+from teamtree.git.worktrees import add_empty, git_dirs
+from teamtree.shell.policy import temp_folders
+from teamtree.trees import files
+from teamtree.trees.ports import first_port
+from teamtree.trees.record import Record, is_pooled
+from teamtree.trees.site import ROOT_HINT, Site, lock
+from teamtree.trees.tree import Tree
+
+_LOCK = "worktrees.lock"
+_LOCK_ATTEMPTS = 20
+_SELF_IGNORING = "# teamtree keeps worktrees here.\n*\n"
+
+
+@dataclass(frozen=True)
+class Registered:
+    path: Path
+    git_dir: Path
+    record: Record
+
+
+class Registry:
+    def __init__(self, site: Site) -> None:
+        self.site, self._repo = site, site.repo
+        self.locks = site.repo.state_dir / "locks"
+
+    def locked(self) -> AbstractContextManager[object]:
+        for _ in range(_LOCK_ATTEMPTS - 1):
+            with suppress(FileNotFoundError, FileExistsError):  # `tidy` removed the folder meanwhile.
+                return lock(self.locks / _LOCK).acquire()
+        return lock(self.locks / _LOCK).acquire()
+
+    def entries(self) -> dict[str, Registered]:
+        """Every tree, wherever the settings put it at the time."""
+        return {
+            record.key: Registered(path, git_dir, record)
+            for path, git_dir in git_dirs(self._repo).items()
+            if (record := Record.load(git_dir))
+        }
+
+    def open(self, key: str) -> Tree | None:
+        entry = self.entries().get(key)
+        if not (entry and entry.record.ready and entry.path.is_dir()):
+            return None
+        tree = Tree(self.site, entry.path, entry.git_dir)
+        tree.recover()
+        return tree
+
+    def make(self, key: str, path: Path, commit: str) -> Tree:
+        """A new tree, in place of any that has this key. The caller must be the key's only user."""
+        self.site.verify_root()
+        self.remove(key)
+        with self.locked():
+            self._make_room(path, pooled=is_pooled(key))
+            git_dir = add_empty(self._repo, path, commit)
+            private = self.site.area / ".private" / secrets.token_hex(4)
+            port = first_port({entry.record.port for entry in self.entries().values()})
+            Record(key, str(private), port).save(git_dir)
+            private.mkdir(mode=0o700, parents=True)
+        tree = Tree(self.site, path, git_dir)
+        try:
+            tree.populate(commit)
+        except Exception:
+            self.remove(key)
+            raise
+        return tree
+
+    def remove(self, key: str) -> None:
+        """Delete the tree and all in it, if there is one."""
+        if not (entry := self.entries().get(key)):
+            return
+        with lock(entry.git_dir / "teamtree-files.lock"):
+            replace(entry.record, ready=False).save(entry.git_dir)
+        private = Path(entry.record.private)
+        folders = (entry.path, *temp_folders(private / "tmp"), private)
+        for folder in folders:
+            files.delete_large(folder)
+        with self.locked():
+            for folder in folders:
+                files.prune(folder.parent, self.site.root)
+            files.delete(entry.git_dir)
+            files.prune(entry.git_dir.parent, self._repo.common_dir)
+
+    def tidy(self) -> None:
+        """If no tree is left, remove what was made to hold trees. Caches that hold packages stay."""
+        site = self.site
+        with self.locked():
+            if self.entries():
+                return
+            marker = site.root / ".gitignore"
+            if list(site.root.glob("*")) == [marker] and marker.read_text() == _SELF_IGNORING:
+                marker.unlink()
+            files.prune(site.root, site.root.parent if site.settings.worktrees else site.root.parent.parent)
+            files.delete(site.agents)
+            for cache in (*site.caches.glob("*"), site.caches):
+                files.prune(cache, site.caches.parent.parent)
+            (self.locks / _LOCK).unlink()  # filelock takes the lock afresh if its file has gone.
+        files.prune(self.locks, self._repo.common_dir)
+
+    def _make_room(self, path: Path, *, pooled: bool) -> None:
+        """Make room for a new tree, removing only what an interrupted `git worktree add` leaves."""
+        root = self.site.root
+        if not pooled and any(child.name != ".git" or child.is_dir() for child in path.glob("*")):
+            raise BadInput(f"{path} is in the way of a new worktree.", "Move it, or choose another run name.")
+        try:
+            files.delete(path)
+            if git_dir := git_dirs(self._repo).get(path):
+                files.delete(git_dir)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if root.is_relative_to(self.site.main) and not (root / ".gitignore").exists():
+                (root / ".gitignore").write_text(_SELF_IGNORING)
+        except OSError as error:
+            raise BadInput(f"Worktrees cannot go in {root}: {error.strerror}.", ROOT_HINT) from None
