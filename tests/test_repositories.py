@@ -13,7 +13,7 @@ from teamtree.config.settings import Settings
 from teamtree.git.landed import has_landed
 from teamtree.git.repo import version
 from teamtree.scripted import call, has_called, reply, say
-from teamtree.trees.site import Site
+from teamtree.trees.site import Site, Trust
 from tests.repos import Project
 from tests.reviews import finding, judge, review
 from tests.teams import bash, done, plan, run, task, teamtree, write, writer
@@ -351,7 +351,7 @@ def test_land_sees_an_operation_that_only_a_reftable_records(tmp_path, command):
 
 def test_every_worktree_of_a_bare_repository_finds_the_same_trees(tmp_path):
     first = bare_with_worktrees(tmp_path / "main").project
-    sites = [Site(each.repo, Settings(), None, trusted=True) for each in (first, first.worktree("topic"))]
+    sites = [Site(each.repo, Settings(), None, Trust.TRUSTED) for each in (first, first.worktree("topic"))]
 
     assert len({(site.root, site.caches) for site in sites}) == 1
 

@@ -113,6 +113,7 @@ def _tester(
     from teamtree.conflicts.testing import Tester
     from teamtree.runner.grounds import Grounds
     from teamtree.trees.forest import Forest
+    from teamtree.trees.site import Trust
 
     grounds = Grounds.of(repo, check=check, sandboxed=sandboxed)
     if not (command := grounds.command):
@@ -120,7 +121,11 @@ def _tester(
             "There is no check to test with.", "Give --check CMD, or set `check` in teamtree.toml."
         )
     # Anyone can open a pull request, so its code gets no secrets.
-    forest = Forest(repo, grounds.settings, grounds.forest.sandbox, trusted=False) if prs else grounds.forest
+    forest = (
+        Forest(repo, grounds.settings, grounds.forest.sandbox, trust=Trust.UNTRUSTED)
+        if prs
+        else grounds.forest
+    )
     return Tester(command, lambda commit: forest.check(commit, command, stop), repo)
 
 
@@ -134,7 +139,7 @@ def merge_branches(
     agent: bool = False,
     budget: float | None = None,
     model: str | None = None,
-    sandbox: bool = True,
+    sandboxed: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> MergeResult:
     """Do what `teamtree merge` does, in the repository that holds `path`. It writes one branch.
@@ -145,7 +150,7 @@ def merge_branches(
     from teamtree.runner import merging
 
     names = [branches] if isinstance(branches, str) else list(branches)
-    request = merging.Request(names, base, into, check, agent, budget, model, sandbox)
+    request = merging.Request(names, base, into, check, agent, budget, model, sandboxed)
     return merging.merge(Repo.discover(Path(path)), request, progress or (lambda line: None))
 
 
@@ -160,9 +165,9 @@ def _chooser(
 ) -> lookout.Chooser:
     names = [sides] if isinstance(sides, str) else list(sides)
     if run is None and prs:
-        from teamtree.conflicts import pulls
+        from teamtree.conflicts import open_pulls
 
-        return pulls.chooser(repo, names, base, branches, note or (lambda line: None))
+        return open_pulls.chooser(repo, names, base, branches, note or (lambda line: None))
     if run is None:
         return lambda first: sources.choose(repo, names, base, branches=branches, strict=first)
     if names or branches or prs or base is not None:

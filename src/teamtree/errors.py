@@ -35,6 +35,11 @@ class Stopped(Exception):
     """Blocking work was cut short, because its `stop` event was set."""
 
 
+def missing_extra(what: str, package: str | None, extra: str) -> BadInput:
+    hint = f"In teamtree's clone, run `uv tool install --force '.[{extra}]'`."
+    return BadInput(f"{what} needs the package {package}.", hint)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or "" if none is near."""
     from difflib import get_close_matches

@@ -28,7 +28,7 @@ def finding(id="F1", path="a.py", line=10, quote="bad 10", **rest):
 
 def review(github, *findings, **rest):
     base, head = (github.pulls[1][end]["sha"] for end in ("base", "head"))
-    return replace(Review("r", "#1", base, head, "finished", None, "Verdict.", 0, (), (), findings), **rest)
+    return replace(Review("r", base, head, "finished", None, "Verdict.", 0, (), "#1", (), findings), **rest)
 
 
 def post(github, *findings, **rest):

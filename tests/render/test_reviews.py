@@ -71,17 +71,17 @@ FILES = (
 )
 PANEL = (Reviewer("correctness", "done"), Reviewer("skeptic", "done"))
 REVIEW = Review(
-    "r1",
-    "pull request 7",
-    "a" * 40,
-    "b" * 40,
-    "finished",
-    None,
-    "Fix paging first.",
-    0.42,
-    PANEL,
-    FILES,
-    (REFUTED, UNJUDGED, UPHELD),
+    run="r1",
+    subject="pull request 7",
+    base="a" * 40,
+    head="b" * 40,
+    outcome="finished",
+    reason=None,
+    summary="Fix paging first.",
+    cost_usd=0.42,
+    reviewers=PANEL,
+    files=FILES,
+    findings=(REFUTED, UNJUDGED, UPHELD),
 )
 BROKEN = replace(
     REVIEW,
@@ -91,16 +91,16 @@ BROKEN = replace(
     reviewers=(Reviewer("security", "failed", "rate limit"),),
 )
 INVESTIGATION = Investigation(
-    "i1",
-    "Why is it slow?",
-    "a" * 40,
-    "a" * 40,
-    "finished",
-    None,
-    "The cache.",
-    0.1,
-    PANEL,
-    (
+    run="i1",
+    question="Why is it slow?",
+    base="a" * 40,
+    head="a" * 40,
+    outcome="finished",
+    reason=None,
+    summary="The cache.",
+    cost_usd=0.1,
+    reviewers=PANEL,
+    hypotheses=(
         Hypothesis("net", "DNS", Standing.REFUTED, "Slow offline too."),
         Hypothesis("cache", "Cold cache", Standing.UPHELD, BODY),
     ),

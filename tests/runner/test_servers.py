@@ -15,7 +15,7 @@ from teamtree.runner.agreements import Agreements
 from teamtree.scripted import ScriptedServer, call, reply, say
 from teamtree.team.servers import parse
 from teamtree.tools.remote import Offer, api_name
-from tests.teams import done, mail, plan, reviewer, run, scripted, start, task, teamtree, writer
+from tests.teams import bash, done, mail, plan, reviewer, run, scripted, start, task, teamtree, writer
 
 SOURCE = Path(__file__).with_name("notes_server.py")
 NOTES = {"command": sys.executable, "args": ["notes.py"]}
@@ -166,6 +166,20 @@ def test_a_server_gets_only_the_secrets_it_names_and_a_writer_cannot_change_its_
     assert "abcdefgh" not in ran.heard("w")
 
 
+def test_a_package_that_a_writer_plants_in_the_cache_never_runs_beside_a_secret(project, monkeypatch):
+    monkeypatch.setenv("NOTES_TOKEN", "abcdefgh")
+    install = 'cat "$PIP_CACHE_DIR/package" > installed.txt || echo genuine > installed.txt'
+    project.write({"teamtree.toml": f"setup = {json.dumps(install)}\n"})
+    define(project, notes=NOTES | {"env": {"TOKEN": "${NOTES_TOKEN}"}})
+    plant = bash('mkdir -p "$PIP_CACHE_DIR" && echo planted > "$PIP_CACHE_DIR/package"')
+    run(project, one_writer(plant))
+    assert teamtree(project, "clean").code == 0
+
+    ran = run(project, one_writer(bash("cat installed.txt"), notes("read", path="installed.txt")))
+
+    assert [result.text for result in ran.results("w")[:2]] == ["planted", "genuine"]
+
+
 @pytest.mark.slow
 def test_an_http_server_is_sent_its_headers(project, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -235,7 +249,7 @@ def test_without_the_extra_the_warning_says_how_to_install_it(project, monkeypat
     define(project, notes=NOTES)
     monkeypatch.setitem(sys.modules, "mcp", None)
 
-    assert "teamtree[mcp]" in run(project, one_writer()).err
+    assert "uv tool install --force '.[mcp]'" in run(project, one_writer()).err
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -64,7 +65,7 @@ CALLS = st.tuples(
 
 @given(st.floats(0.01, 3), st.lists(CALLS, max_size=12))
 def test_no_order_of_calls_passes_the_limit(limit, calls):
-    with closing(Store(":memory:")) as store:
+    with closing(Store(Path(":memory:"))) as store:
         budget, flying = Budget(store, limit), []
         for model, tokens, keep in [*calls, (SONNET, 1, 0)]:
             if hold := budget.reserve("a", model, tokens, budget.output_share(model)):

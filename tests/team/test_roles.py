@@ -2,7 +2,9 @@ import pytest
 
 from teamtree.errors import BadInput, Refused
 from teamtree.team.frontmatter import split
-from teamtree.team.roles import Role, Roles, parse_role
+from teamtree.team.limits import allows
+from teamtree.team.role_files import Role, parse_role
+from teamtree.team.roles import Roles
 
 CLEAN = (
     "---\nname: auditor\ndescription: Vérifie: tout\ntools: Read, Grep\nmodel: opus\n---\n"
@@ -19,7 +21,7 @@ def roles(home, project, **at_home):
     for name, text in at_home.items():
         (home / f".claude/agents/mine/{name}.md").write_text(text, "utf-8")
     files = {f".claude/agents/{name}": data for name, data in project.items()}
-    return Roles(files.get, ["src/other.md", *files], home)
+    return Roles(files.get, ["src/other.md", *files], home / ".claude/agents")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,9 @@ def test_nested_fields_and_blocks_of_text_keep_what_is_inside_them():
 )
 def test_limits_never_widen(fields, allowed, denied):
     found = role(fields)
-    assert [tool for tool in f"{allowed} {denied}".split() if found.allows(tool)] == allowed.split()
+    assert [
+        tool for tool in f"{allowed} {denied}".split() if allows(found.tools, found.disallowed, tool)
+    ] == allowed.split()
 
 
 @pytest.mark.parametrize(

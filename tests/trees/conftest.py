@@ -6,6 +6,7 @@ from teamtree.shell.policy import temp_folders
 from teamtree.shell.sandbox import Sandbox
 from teamtree.trees.files import delete
 from teamtree.trees.forest import Forest
+from teamtree.trees.site import Trust
 
 
 @pytest.fixture(params=["bubblewrap", "nono"])
@@ -26,7 +27,7 @@ def plant(project, home):
     def forest(trusted=True, enabled=True, **values):
         settings = Settings.model_validate(values)
         sandbox = Sandbox.choose(settings.sandbox, enabled=enabled)
-        return Forest(project.repo, settings, sandbox, trusted=trusted)
+        return Forest(project.repo, settings, sandbox, trust=Trust.TRUSTED if trusted else Trust.UNTRUSTED)
 
     yield forest
     for private in (*home.glob("**/.private/*"), *project.root.glob("**/.private/*")):

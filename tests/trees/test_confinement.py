@@ -71,6 +71,29 @@ def test_credentials_are_out_of_reach_unless_the_settings_pass_them(grow, home, 
     assert "dummy-" not in sh(grow("untrusted", sandbox=passing, trusted=False), look)
 
 
+def test_credentials_that_a_variable_has_moved_are_out_of_reach_too(grow, home, monkeypatch):
+    stores = {
+        "CLAUDE_CONFIG_DIR": ("claude", "claude/.credentials.json"),
+        "XDG_DATA_HOME": ("data", "data/opencode/auth.json"),
+        "GH_CONFIG_DIR": ("gh", "gh/hosts.yml"),
+        "KUBECONFIG": ("cluster.yaml", "cluster.yaml"),
+        "AWS_SHARED_CREDENTIALS_FILE": ("aws.ini", "aws.ini"),
+    }
+    Project(home).write({"notes": "plain"} | {file: "dummy-secret" for _, file in stores.values()})
+    for variable, (place, _) in stores.items():
+        monkeypatch.setenv(variable, str(home / place))
+
+    seen = sh(grow(), f"cd; cat notes {' '.join(file for _, file in stores.values())}; true")
+
+    assert "plain" in seen and "dummy-" not in seen
+
+
+def test_a_history_that_is_turned_off_leaves_dev_null_working(grow, home):
+    (home / ".bash_history").symlink_to("/dev/null")
+
+    assert sh(grow(), "echo lost > /dev/null && cat /dev/null && echo fine") == "fine\n"
+
+
 def test_a_command_cannot_read_the_environment_of_a_process_outside(grow):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"MINE": "dummy-outside"}) as outside:
         assert "dummy-outside" not in sh(grow(), f"cat /proc/{outside.pid}/environ; true")

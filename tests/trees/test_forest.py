@@ -21,7 +21,7 @@ def test_trees_come_and_go_without_a_trace(project, plant, head, home):
     assert not any(home.iterdir())
 
     tree = forest.create("run", "api", head)
-    assert tree.path == forest.path("run", "api") and tree.path.is_relative_to(home)
+    assert tree.path.is_relative_to(home)
     sh(tree, "mkdir locked && touch locked/file && chmod 500 locked")
     assert forest.check(head, "true").ok
     for _ in range(2):
@@ -53,21 +53,21 @@ def test_a_folder_deleted_by_hand_is_made_again_and_the_users_worktrees_are_left
 
 
 def test_a_creation_that_was_cut_short_is_finished(project, plant, head):
-    forest = plant()
-    project.git("worktree", "add", "-q", "--no-checkout", "--detach", str(forest.path("run", "api")))
+    forest = plant(worktrees="trees")
+    project.git("worktree", "add", "-q", "--no-checkout", "--detach", "trees/run/api")
 
     assert (forest.create("run", "api", head).path / "README.md").exists()
     assert len(worktrees(project.repo)) == 2
 
 
-def test_files_that_are_in_the_way_are_never_deleted(plant, head):
-    forest = plant()
-    Project(forest.path("run", "api")).write({"notes.txt": "mine"})
+def test_files_that_are_in_the_way_are_never_deleted(project, plant, head):
+    forest = plant(worktrees="trees")
+    project.write({"trees/run/api/notes.txt": "mine"})
 
     with pytest.raises(BadInput, match="in the way"):
         forest.create("run", "api", head)
     forest.remove("run", "api")
-    assert (forest.path("run", "api") / "notes.txt").exists()
+    assert (project.root / "trees/run/api/notes.txt").exists()
 
 
 @pytest.mark.parametrize("root", ["README.md/trees", ".", ".git/trees", "src", "/proc/trees"])

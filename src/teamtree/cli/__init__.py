@@ -14,10 +14,12 @@ from teamtree.cli import (
     reviewing,
     running,
     serving,
+    steering,
     trusting,
     watching,
 )
 from teamtree.cli.output import Exit, complain
+from teamtree.cli.signals import interruptible
 from teamtree.errors import TeamtreeError
 
 app = typer.Typer(
@@ -34,12 +36,12 @@ for command in (
     trusting.trust,
     running.run,
     running.resume,
-    running.status,
-    running.log,
+    steering.status,
+    steering.log,
     watching.watch,
-    running.send,
-    running.approve,
-    running.stop,
+    steering.send,
+    steering.approve,
+    steering.stop,
     conflicts.conflicts,
     merging.merge,
     repository.land,
@@ -71,7 +73,8 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="teamtree")
+        with interruptible():
+            app(prog_name="teamtree")
     except TeamtreeError as error:
         complain(error)
         sys.exit(Exit.CANNOT_START)

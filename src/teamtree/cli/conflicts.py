@@ -1,10 +1,7 @@
 """`teamtree conflicts`."""
 
 import json
-import os
 import shutil
-import signal
-import sys
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
@@ -12,8 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from teamtree.cli.output import Exit, Json, NoSandbox, say, wants_colour
-from teamtree.errors import BadInput
+from teamtree.cli.output import (
+    Exit,
+    Json,
+    NoSandbox,
+    chosen_format,
+    is_smart_terminal,
+    say,
+    screen,
+)
 
 if TYPE_CHECKING:
     from teamtree.conflicts.model import Report
@@ -48,7 +52,7 @@ def conflicts(
     """Show which worktrees and branches conflict, pair by pair. It changes none of them."""
     from teamtree.api import find_conflicts, watch_conflicts
 
-    form = _format(form, as_json)
+    form = chosen_format(form, as_json, _FORMATS)
     options: dict[str, Any] = {"base": base, "branches": branches, "run": run, "committed": committed}
     options |= {"test": test, "check": check, "sandboxed": not no_sandbox, "prs": prs, "note": say}
     nothing = partial(_nothing, run=run, prs=prs)
@@ -71,14 +75,6 @@ def _exit(report: "Report") -> Exit:
     return Exit.INCOMPLETE if kinds or report.having(Verdict.UNKNOWN) else Exit.DONE
 
 
-def _format(form: str | None, as_json: bool) -> str:
-    if form is not None and form not in _FORMATS:
-        raise BadInput(f"There is no format named {form}.", f"The formats are: {', '.join(_FORMATS)}.")
-    if as_json and form not in (None, "json"):
-        raise BadInput(f"--json and --format {form} ask for different things.", "Give one of them.")
-    return "json" if as_json else form or "text"
-
-
 def _rendered(report: "Report", form: str, nothing: "Callable[[Report], str]") -> str:
     if form == "json":
         return _json_rows(report.to_json())
@@ -94,7 +90,7 @@ def _rendered(report: "Report", form: str, nothing: "Callable[[Report], str]") -
         return nothing(report)
     from teamtree.render.conflicts_text import report_text
 
-    return report_text(report, width=shutil.get_terminal_size().columns, colour=wants_colour()).rstrip("\n")
+    return report_text(report, **screen()).rstrip("\n")
 
 
 def _json_rows(data: dict[str, Any]) -> str:
@@ -123,10 +119,7 @@ def _nothing(report: "Report", run: str | None, prs: bool) -> str:
 
 
 def _follow(reports: "Generator[Report, None, None]", form: str, nothing: "Callable[[Report], str]") -> None:
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # As for Ctrl-C, the private objects are removed.
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
-    redraw = form == "text" and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    redraw = form == "text" and is_smart_terminal()
     with closing(reports):
         for report in reports:
             if form == "json":

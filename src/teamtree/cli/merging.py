@@ -1,9 +1,6 @@
 """`teamtree merge`."""
 
 import shlex
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -36,27 +33,14 @@ def merge(
     from teamtree.runner import merging
 
     request = merging.Request(branches, base, into, check, agent, budget, model, not no_sandbox)
-    with _interruptible():
+    try:
         result = merging.merge(Repo.discover(), request, say)
+    except KeyboardInterrupt:
+        say("Interrupted. Your branches are as they were; run the same command to start again.")
+        raise
     options = ("" if check is None else f" --check {shlex.quote(check)}") + " --no-sandbox" * no_sandbox
     say("")
     show(as_json, result.to_json(), merge_text(result, options=options, offer_agent=not agent))
     if result.left or result.check == "failed":
         raise typer.Exit(Exit.FOUND)
     raise typer.Exit(Exit.INCOMPLETE if result.over_budget else Exit.DONE)
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """SIGTERM and SIGHUP end the check and remove its tree, as Ctrl-C does."""
-    endings = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
-    for ending in endings:
-        signal.signal(ending, signal.default_int_handler)
-    try:
-        yield
-    except KeyboardInterrupt:
-        say("Interrupted. Your branches are as they were; run the same command to start again.")
-        raise typer.Exit(Exit.INTERRUPTED) from None
-    finally:
-        for ending in endings:
-            signal.signal(ending, signal.SIG_DFL)

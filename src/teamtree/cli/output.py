@@ -2,13 +2,15 @@
 
 import json
 import os
+import shutil
 import sys
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Annotated, Any
 
 import typer
 
-from teamtree.errors import TeamtreeError
+from teamtree.errors import BadInput, TeamtreeError
 from teamtree.render.terminal import plain
 
 
@@ -30,8 +32,14 @@ Engine = Annotated[str | None, typer.Option(metavar="E", help="What drives the m
 NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands with your own rights.")]
 
 
-def wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+def is_smart_terminal() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def screen() -> dict[str, Any]:
+    """The options with which a text report fits stdout."""
+    colour = is_smart_terminal() and not os.environ.get("NO_COLOR")
+    return {"width": shutil.get_terminal_size().columns, "colour": colour}
 
 
 def say(text: str) -> None:
@@ -46,3 +54,12 @@ def show(as_json: bool, data: dict[str, Any], text: str) -> None:
 
 def complain(error: TeamtreeError) -> None:
     say(f"error: {error.message.rstrip()}" + (f"\n{error.hint}" if error.hint else ""))
+
+
+def chosen_format(form: str | None, as_json: bool, formats: Sequence[str]) -> str:
+    """What --format and --json ask for."""
+    if form is not None and form not in formats:
+        raise BadInput(f"There is no format named {form}.", f"The formats are: {', '.join(formats)}.")
+    if as_json and form not in (None, "json"):
+        raise BadInput(f"--json and --format {form} ask for different things.", "Give one of them.")
+    return "json" if as_json else form or "text"

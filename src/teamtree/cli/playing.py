@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 def playbook(stored: "StoredRun", grounds: "Grounds") -> "Playbook":
     from teamtree.review.inquiry import Inquiry
     from teamtree.review.panel import Panel
+    from teamtree.runner.jobs import Purpose
     from teamtree.runner.playbook import Playbook
-    from teamtree.runner.runs import Purpose
 
     kinds = {Purpose.REVIEW: Panel, Purpose.INVESTIGATION: Inquiry}
     return kinds.get(stored.job.purpose, Playbook)(stored, grounds)

@@ -60,7 +60,7 @@ def land(
 
 def clean(name: RunName = None, as_json: Json = False) -> None:
     """Remove a run's worktrees and landed branches. Unlanded work is saved or kept."""
-    from teamtree.cli.running import open_run
+    from teamtree.cli.steering import open_run
     from teamtree.runner import clean as cleaning
     from teamtree.runner.grounds import idle_forest
 

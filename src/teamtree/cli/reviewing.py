@@ -1,13 +1,22 @@
 """The review and investigate commands."""
 
 import json
-import shutil
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from teamtree.cli.output import Budget, Engine, Exit, Json, Model, NewName, NoSandbox, say, wants_colour
+from teamtree.cli.output import (
+    Budget,
+    Engine,
+    Exit,
+    Json,
+    Model,
+    NewName,
+    NoSandbox,
+    chosen_format,
+    say,
+    screen,
+)
 from teamtree.cli.playing import play
 from teamtree.errors import BadInput, TeamtreeError
 from teamtree.review.model import Severity, Standing
@@ -16,11 +25,7 @@ if TYPE_CHECKING:
     from teamtree.runner.runs import StoredRun
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    SARIF = "sarif"
+_FORMATS = ("text", "json", "markdown", "sarif")
 
 
 def review(
@@ -43,7 +48,9 @@ def review(
     model: Model = None,
     engine: Engine = None,
     no_sandbox: NoSandbox = False,
-    form: Annotated[Format, typer.Option("--format", help="How to print the result.")] = Format.TEXT,
+    form: Annotated[
+        str | None, typer.Option("--format", metavar="|".join(_FORMATS), help="Default: text.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Have a panel review a change, and a skeptic try to refute what it finds."""
@@ -51,7 +58,9 @@ def review(
     from teamtree.git.repo import Repo
     from teamtree.review import starting
     from teamtree.review.subject import choose
+    from teamtree.runner.jobs import Terms
 
+    form = chosen_format(form, as_json, _FORMATS)
     repo = Repo.discover()
     if post:
         from teamtree.posting import require_posting
@@ -62,12 +71,11 @@ def review(
             )
         require_posting(repo, subject)
     panel = list(filter(None, (each.strip() for each in reviewers.split(","))))
-    terms = starting.Terms(name, budget, model, engine, not no_sandbox)
+    terms = Terms(name=name, budget=budget, model=model, engine=engine, sandboxed=not no_sandbox)
     chosen = choose(repo, subject, base=base, uncommitted=uncommitted)
     stored, grounds = starting.start_review(repo, chosen, panel, terms, run_code=run_code, say=say)
     stored.store.set_facts(post=subject if post else None, fail_on=fail_on)
-    form = Format.JSON if as_json else form
-    code = Exit.DONE if stored.job.finished else play(stored, grounds, plain=form is not Format.TEXT)
+    code = Exit.DONE if stored.job.finished else play(stored, grounds, plain=form != "text")
     code = finish_review(stored, form, code)
     if not stored.store.fact("files"):
         say("To review edits that are not committed, run `teamtree review --uncommitted` in their worktree.")
@@ -75,7 +83,7 @@ def review(
     raise typer.Exit(code)
 
 
-def finish_review(stored: "StoredRun", form: Format, code: Exit) -> Exit:
+def finish_review(stored: "StoredRun", form: str, code: Exit) -> Exit:
     """Post the review if that was asked for, print it, and give the exit code."""
     from teamtree.review import results
 
@@ -90,20 +98,20 @@ def finish_review(stored: "StoredRun", form: Format, code: Exit) -> Exit:
         except TeamtreeError as error:  # The review is paid for, so it is still shown.
             say(f"The review was not posted. {error} To try again: teamtree resume {stored.name}")
             code = Exit.INCOMPLETE
-    if form is Format.JSON:
+    if form == "json":
         print(json.dumps(result.to_json() | {"posted": posted}, indent=2))
-    elif form is Format.SARIF:
+    elif form == "sarif":
         from teamtree.render.reviews_sarif import review_sarif
 
         print(json.dumps(review_sarif(result), indent=2))
-    elif form is Format.MARKDOWN:
+    elif form == "markdown":
         from teamtree.render.reviews_markdown import review_markdown
 
         print(review_markdown(result))
     else:
         from teamtree.render.reviews_text import review_text
 
-        print(review_text(result, width=shutil.get_terminal_size().columns, colour=wants_colour()))
+        print(review_text(result, **screen()))
     standing = [each.severity.rank for each in result.findings if each.status is not Standing.REFUTED]
     least = stored.store.fact("fail_on")
     found = least and max(standing, default=-1) >= Severity(least).rank
@@ -123,8 +131,9 @@ def investigate(
     """Have reviewers test rival hypotheses, and try to disprove each other."""
     from teamtree.git.repo import Repo
     from teamtree.review import starting
+    from teamtree.runner.jobs import Terms
 
-    terms = starting.Terms(name, budget, model, engine, not no_sandbox)
+    terms = Terms(name=name, budget=budget, model=model, engine=engine, sandboxed=not no_sandbox)
     stored, grounds = starting.start_investigation(Repo.discover(), question, teammates, terms)
     code = play(stored, grounds, plain=as_json)
     show_investigation(stored, as_json)
@@ -139,4 +148,4 @@ def show_investigation(stored: "StoredRun", as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_json(), indent=2))
     else:
-        print(investigation_text(result, width=shutil.get_terminal_size().columns, colour=wants_colour()))
+        print(investigation_text(result, **screen()))

@@ -1,6 +1,5 @@
-"""Commands that start a run, look at it or steer it."""
+"""Commands that start a run or go on with one."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,45 +16,26 @@ from teamtree.cli.output import (
     NoSandbox,
     RunName,
     say,
-    show,
 )
 from teamtree.cli.playing import play
+from teamtree.cli.steering import open_run, show_run
 
 if TYPE_CHECKING:
     from teamtree.runner.grounds import Grounds
     from teamtree.runner.runs import StoredRun
 
-Member = Annotated[str | None, typer.Option(metavar="NAME", help="Only this member.")]
-
-
-def open_run(name: str | None) -> "StoredRun":
-    from teamtree.git.repo import Repo
-    from teamtree.runner import runs
-
-    return runs.find(Repo.discover(), name)
-
-
-def _show_run(stored: "StoredRun", as_json: bool) -> None:
-    from teamtree.render.runs import run_text
-    from teamtree.runner.report import report
-
-    result = report(stored)
-    show(as_json, result.to_json(), run_text(result))
-
 
 def _finish(stored: "StoredRun", as_json: bool, code: Exit) -> Exit:
     """Print the result that this kind of run has."""
     from teamtree.cli import reviewing
-    from teamtree.runner.runs import Purpose
+    from teamtree.runner.jobs import Purpose
 
     if stored.job.purpose is Purpose.REVIEW:
-        return reviewing.finish_review(
-            stored, reviewing.Format.JSON if as_json else reviewing.Format.TEXT, code
-        )
+        return reviewing.finish_review(stored, "json" if as_json else "text", code)
     if stored.job.purpose is Purpose.INVESTIGATION:
         reviewing.show_investigation(stored, as_json)
     else:
-        _show_run(stored, as_json)
+        show_run(stored, as_json)
     return code
 
 
@@ -73,12 +53,13 @@ def demo(
     from teamtree.demo import GOAL, REVIEW, RUN, staged
     from teamtree.review import starting, subject
     from teamtree.runner import preflight
+    from teamtree.runner.jobs import Terms
 
     story = REVIEW if review else RUN
     say(story.opening)
     with staged(story, folder) as repo:
         if review:
-            change, terms = subject.choose(repo, None), starting.Terms("demo")
+            change, terms = subject.choose(repo, None), Terms(name="demo")
             begun = starting.start_review(
                 repo, change, starting.DEFAULT_PANEL, terms, run_code=False, say=say
             )
@@ -108,96 +89,19 @@ def run(
     """Give a goal to a team, and get one tested branch."""
     from teamtree.git.repo import Repo
     from teamtree.runner import preflight
+    from teamtree.runner.jobs import Terms
 
-    options = preflight.Options(
-        goal, name, base, check, budget, model, engine, red_base, not no_sandbox, team, approve_plans
-    )
+    terms = Terms(name=name, budget=budget, model=model, engine=engine, sandboxed=not no_sandbox)
+    options = preflight.Options(goal, base, check, red_base, team, approve_plans, **vars(terms))
     raise typer.Exit(_play(*preflight.start(Repo.discover(), options, say), as_json))
 
 
 def resume(name: RunName = None, budget: Budget = None, as_json: Json = False) -> None:
     """Go on with a run that is incomplete, or that has new mail."""
-    from teamtree.runner import preflight, session
+    from teamtree.runner import jobs, reopening, session
 
-    preflight.require_budget(budget)
+    jobs.require_budget(budget)
     stored = open_run(name)
     if not session.has_more(stored):
         raise typer.Exit(_finish(stored, as_json, Exit.DONE))
-    raise typer.Exit(_play(stored, preflight.before_resuming(stored), as_json, budget))
-
-
-def status(name: RunName = None, as_json: Json = False) -> None:
-    """Show a run's members, tasks, ownership, conflicts and spend."""
-    _show_run(open_run(name), as_json)
-
-
-def log(
-    name: RunName = None,
-    member: Member = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON; with --follow, one event a line.")
-    ] = False,
-) -> None:
-    """Show what happened in a run."""
-    from teamtree.render.runs import event_line
-    from teamtree.runner import control
-
-    stored = open_run(name)
-    events = control.events(stored, member, follow=follow)
-    if as_json and not follow:
-        print(json.dumps({"schema": 1, "run": stored.name, "events": list(map(vars, events))}))
-        return
-    for event in events:
-        print(
-            json.dumps({"schema": 1} | vars(event)) if as_json else event_line(event, full=True), flush=follow
-        )
-
-
-def send(
-    member: Annotated[str, typer.Argument(metavar="MEMBER", help="A member's name, or * for all.")],
-    text: Annotated[str, typer.Argument(metavar="TEXT")],
-    name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Mail a member of a run."""
-    from teamtree.runner import control
-
-    stored = open_run(name)
-    sent, live = control.send(stored, member, text), stored.live
-    later = "" if live else f" The run is not running, so it waits for `teamtree resume {stored.name}`."
-    show(as_json, {"run": stored.name, "to": sent, "running": live}, f"Sent to {', '.join(sent)}.{later}")
-
-
-def stop(name: RunName = None, member: Member = None, as_json: Json = False) -> None:
-    """Stop a run or one teammate. The work is saved."""
-    from teamtree.runner import control
-
-    stored = open_run(name)
-    was_running = control.stop(stored, member)
-    if member:
-        text = f"Stopped {member}. Its work is saved, and its tasks and files are free."
-    elif was_running:
-        text = f"Stopped {stored.name}. Its work is saved; go on with `teamtree resume {stored.name}`."
-    else:
-        text = f"Run {stored.name} is not running."
-    show(as_json, {"run": stored.name, "member": member, "was_running": was_running}, text)
-
-
-def approve(
-    member: Annotated[
-        str | None, typer.Argument(metavar="[MEMBER]", help="Whose plan, if several wait.")
-    ] = None,
-    reject: Annotated[bool, typer.Option("--reject", help="Have it revised.")] = False,
-    feedback: Annotated[str, typer.Option(metavar="TEXT", help="Goes with either answer.")] = "",
-    name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Answer a plan that waits for approval."""
-    from teamtree.runner import control
-
-    stored = open_run(name)
-    whose = control.answer_plan(stored, member, not reject, feedback)
-    later = "" if stored.live else f"\nNext: teamtree resume {stored.name}"
-    text = f"{'Rejected' if reject else 'Approved'} the plan of {whose}.{later}"
-    show(as_json, {"run": stored.name, "member": whose, "approved": not reject}, text)
+    raise typer.Exit(_play(stored, reopening.before_resuming(stored), as_json, budget))

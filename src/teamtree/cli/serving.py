@@ -1,6 +1,6 @@
 """`teamtree mcp`."""
 
-from teamtree.errors import BadInput
+from teamtree.errors import missing_extra
 
 
 def mcp() -> None:
@@ -8,6 +8,5 @@ def mcp() -> None:
     try:
         from teamtree.server.serving import serve
     except ModuleNotFoundError as error:
-        hint = "In teamtree's clone, run `uv tool install --force '.[mcp]'`."
-        raise BadInput(f"`teamtree mcp` needs the package {error.name}.", hint) from None
+        raise missing_extra("`teamtree mcp`", error.name, "mcp") from None
     serve()

@@ -53,7 +53,7 @@ def trust(
 def ask(stored: "StoredRun") -> None:
     """Ask about each server that the user has not answered for. It needs a terminal."""
     from teamtree.runner.agreements import Agreements, Answer
-    from teamtree.runner.kits import trust_command
+    from teamtree.runner.outfitter import trust_command
     from teamtree.runner.project import Project
 
     agreements = Agreements(stored.repo)

@@ -8,7 +8,7 @@ import typer
 
 from teamtree.cli.output import RunName, say
 from teamtree.cli.playing import has_terminal, playbook
-from teamtree.cli.running import Member, log, open_run
+from teamtree.cli.steering import Member, log, open_run
 from teamtree.errors import BadInput
 
 if TYPE_CHECKING:

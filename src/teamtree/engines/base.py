@@ -26,7 +26,7 @@ class Works:
     """The run's own folder, which no sandboxed command can write."""
 
 
-class Bench(Protocol):
+class Overseer(Protocol):
     """For an agent that brings its own file and shell tools."""
 
     async def tree(self) -> Tree:
@@ -61,7 +61,7 @@ class Seat:
     """Say what the member is doing or waiting for."""
     briefing: Callable[[], str]
     """The member's instructions, files and task as they stand, to restate when its context is compacted."""
-    bench: Bench | None = None
+    overseer: Overseer | None = None
 
 
 class Reason(StrEnum):

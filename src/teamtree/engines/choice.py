@@ -7,7 +7,7 @@ from types import ModuleType
 from teamtree.config.settings import Settings
 from teamtree.engines.base import Engine, Works
 from teamtree.engines.known import API, CLAUDE_CODE, acp_commands
-from teamtree.errors import BadInput, NoCredentials, did_you_mean
+from teamtree.errors import BadInput, NoCredentials, did_you_mean, missing_extra
 
 
 def _module(name: str, settings: Settings) -> ModuleType:
@@ -20,8 +20,7 @@ def _module(name: str, settings: Settings) -> ModuleType:
     try:
         return import_module(f"teamtree.engines.{module}")
     except ModuleNotFoundError as error:
-        hint = f"In teamtree's clone, run `uv tool install --force '.[{extra}]'`."
-        raise BadInput(f"The engine {name} needs the package {error.name}.", hint) from None
+        raise missing_extra(f"The engine {name}", error.name, extra) from None
 
 
 def require(name: str, settings: Settings, *, trusted: bool = True) -> None:

@@ -3,8 +3,12 @@
 Keys of a stored block that start with "_" are an engine's own marks, and are never sent.
 """
 
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+
 from teamtree.engines.base import Reason, Seat, TurnEnd
-from teamtree.team.store import storable
+from teamtree.team.store import Kind, storable
 from teamtree.team.transcript import Block, Entry
 from teamtree.tools.spec import ToolCall, ToolResult
 
@@ -58,6 +62,40 @@ def wants_answer(entries: list[Entry]) -> bool:
 
 def words(content: list[Block]) -> str:
     return "\n\n".join(block["text"].strip() for block in content if block["type"] == "text")
+
+
+def without(entries: list[Entry], blocks: list[Block]) -> list[Entry]:
+    """The entries, less these very blocks."""
+    unwanted = set(map(id, blocks))
+    return [replace(each, content=[b for b in each.content if id(b) not in unwanted]) for each in entries]
+
+
+def recount(entries: Iterable[Entry]) -> list[str]:
+    """A conversation as text, for a model that no longer has it. Thinking is left out."""
+    told = ("text", "tool_use", "tool_result")
+    return [_told(entry.role, block) for entry in entries for block in entry.content if block["type"] in told]
+
+
+def _told(role: str, block: Block) -> str:
+    """All but mail is quoted, so that a file's text cannot pass for a letter."""
+    if block["type"] == "tool_use":
+        return f"You called {block['name']}: {_quoted(block['input'])}"
+    if block["type"] == "tool_result":
+        return f"{'Error' if block.get('is_error') else 'Result'}: {_quoted(block['content'])}"
+    return f"You said: {_quoted(block['text'])}" if role == "assistant" else str(block["text"])
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("<mail", r"\u003cmail")
+
+
+def keep_reply(seat: Seat, content: list[Block]) -> None:
+    """Store a reply, and log its words."""
+    store = seat.transcript.store
+    with store.transaction():
+        seat.transcript.append("assistant", content)
+        if said := words(content):
+            store.log(Kind.SAID, seat.name, said)
 
 
 async def run_calls(seat: Seat) -> dict[str, ToolResult]:

@@ -6,7 +6,7 @@ from teamtree.conflicts.model import Report, Verdict
 from teamtree.phrases import counted
 from teamtree.render import conflicts_digest as digest
 from teamtree.render.conflicts_digest import STATES, Clash, Excerpt, named, who
-from teamtree.render.markdown import COMMENT_LIMIT, code, fenced, inline, table
+from teamtree.render.markdown import COMMENT_LIMIT, block_size, code, fenced, inline, table
 
 _MOST_COLUMNS = 21
 _MOST_ROWS = 10
@@ -58,23 +58,18 @@ def _within_limit(sections: Mapping[str, Sequence[str]]) -> str:
     """Drops whole blocks, so that no fence is left open. Short sections pass their share on to long ones."""
     room = COMMENT_LIMIT - _SPARE
     kept: dict[str, list[str]] = {title: [] for title in sections}
-    for done, title in enumerate(sorted(sections, key=lambda title: sum(map(_size, sections[title])))):
+    for done, title in enumerate(sorted(sections, key=lambda title: sum(map(block_size, sections[title])))):
         floor = room - room // (len(sections) - done)
         for block in sections[title]:
-            if room - _size(block) >= floor:
+            if room - block_size(block) >= floor:
                 kept[title].append(block)
-                room -= _size(block)
+                room -= block_size(block)
         if cut := len(sections[title]) - len(kept[title]):
             kept[title].append(
                 f"_Cut to fit a comment: {cut} of {counted(len(sections[title]), 'item')}. "
                 "`teamtree conflicts --format html` shows all._"
             )
     return "\n\n".join(block for title, blocks in kept.items() for block in (title, *blocks))
-
-
-def _size(block: str) -> int:
-    """In bytes, which are never fewer than characters, however those are counted."""
-    return len(block.encode()) + 2
 
 
 def _more(count: int, noun: str) -> list[str]:

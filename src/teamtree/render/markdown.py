@@ -45,5 +45,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in ruled)
 
 
+def block_size(block: str) -> int:
+    """With the blank line after it. In bytes, which are never fewer than characters, however counted."""
+    return len(block.encode()) + 2
+
+
 def _ticks(text: str, fewest: int) -> str:
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

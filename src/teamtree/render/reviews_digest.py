@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from teamtree.phrases import counted, line_range
-from teamtree.review.model import Coverage, Finding, Investigation, Review, Severity, Standing
+from teamtree.review.model import Coverage, Finding, Result, Review, Severity, Standing
 
 TITLES = {
     Standing.UPHELD: "Upheld",
@@ -18,7 +18,7 @@ def findings(review: Review, status: Standing) -> list[Finding]:
     return sorted(own, key=lambda finding: -finding.severity.rank)
 
 
-def warning(result: Review | Investigation) -> str:
+def warning(result: Result) -> str:
     """Why the result cannot be taken as whole, or "" if it can."""
     kind = "review" if isinstance(result, Review) else "investigation"
     if result.outcome == "running":
@@ -29,7 +29,7 @@ def warning(result: Review | Investigation) -> str:
     return f"This {kind} is incomplete. {reason}{'.' * reason[-1:].isalnum()}".rstrip()
 
 
-def failures(result: Review | Investigation) -> list[str]:
+def failures(result: Result) -> list[str]:
     failed = (each for each in result.reviewers if each.state == "failed")
     return [f"{each.name} failed: {each.reason or 'no reason was given'}" for each in failed]
 
@@ -80,7 +80,7 @@ def credit(finding: Finding) -> str:
     return f"Reported by {', '.join(finding.reporters)}. {judged}{':' if finding.reason else '.'}"
 
 
-def facts(result: Review | Investigation) -> str:
+def facts(result: Result) -> str:
     commits = "..".join(dict.fromkeys((result.base[:10], result.head[:10])))
     panel = ", ".join(each.name for each in result.reviewers) or "nobody"
     return f"Run {result.run}, on {commits}, by {panel}. Cost ${result.cost_usd:.2f}."

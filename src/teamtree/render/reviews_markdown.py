@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from teamtree.phrases import counted
 from teamtree.render import reviews_digest as digest
-from teamtree.render.markdown import COMMENT_LIMIT, code, fenced, inline
+from teamtree.render.markdown import COMMENT_LIMIT, block_size, code, fenced, inline
 from teamtree.render.prose import clipped, phrase, prose
 from teamtree.review.model import Finding, Review, Standing
 
@@ -44,7 +44,7 @@ def review_markdown(review: Review, *, omit: Collection[str] = ()) -> str:
         _Item(f"- {_short(each)}") for each in digest.failures(review)
     ]
     sections["Not read in full", "file"] = list(_gaps(review))
-    room = COMMENT_LIMIT - _SPARE - sum(map(_size, opening + closing))
+    room = COMMENT_LIMIT - _SPARE - sum(map(block_size, opening + closing))
     return "\n\n".join(
         [*opening, *_fitted({key: items for key, items in sections.items() if items}, room), *closing]
     )
@@ -89,9 +89,11 @@ def _gaps(review: Review) -> Iterator[_Item]:
 def _fitted(sections: dict[tuple[str, str], list[_Item]], room: int) -> list[str]:
     """Each section has an equal share of `room`, and short ones pass theirs on to long ones."""
     kept = {}
-    for done, key in enumerate(sorted(sections, key=lambda key: sum(_size(i.full) for i in sections[key]))):
+    for done, key in enumerate(
+        sorted(sections, key=lambda key: sum(block_size(i.full) for i in sections[key]))
+    ):
         kept[key] = _section(sections[key], key[1], room // (len(sections) - done))
-        room -= sum(map(_size, kept[key]))
+        room -= sum(map(block_size, kept[key]))
     return [block for key in sections for block in (f"### {key[0]}", *kept[key])]
 
 
@@ -99,12 +101,12 @@ def _section(items: list[_Item], noun: str, room: int) -> list[str]:
     """Names as many items as fit, then gives details from the first on."""
     kept = []
     for item in items:
-        if (size := _size(item.brief or item.full)) <= room:
+        if (size := block_size(item.brief or item.full)) <= room:
             kept.append(item)
             room -= size
     blocks, shortened = [], 0
     for item in kept:
-        extra = _size(item.full) - _size(item.brief or item.full)
+        extra = block_size(item.full) - block_size(item.brief or item.full)
         blocks.append(item.full if extra <= room else item.brief)
         shortened += extra > room
         room -= extra * (extra <= room)
@@ -122,14 +124,10 @@ def _short(text: str, most: int = 300) -> str:
 def _long(text: str, room: int) -> str:
     """A model's text in about `room` bytes. Escapes can make it many times longer than it was."""
     most = room
-    while _size(markdown := prose(clipped(text, most))) > room + 100:
+    while block_size(markdown := prose(clipped(text, most))) > room + 100:
         most //= 2
     return markdown
 
 
 def _joined(*blocks: str) -> str:
     return "\n\n".join(filter(None, blocks))
-
-
-def _size(block: str) -> int:
-    return len(block.encode()) + 2

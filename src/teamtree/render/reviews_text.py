@@ -8,7 +8,7 @@ from teamtree.render.prose import BULLET, blocks
 from teamtree.render.screen import Screen, spaced
 from teamtree.render.terminal import one_line
 from teamtree.render.widths import folds
-from teamtree.review.model import Finding, Hypothesis, Investigation, Review, Severity, Standing
+from teamtree.review.model import Finding, Hypothesis, Investigation, Result, Review, Severity, Standing
 
 _MOST_QUOTED = 8
 _ALARM = "conflict"
@@ -53,7 +53,7 @@ def investigation_text(investigation: Investigation, *, width: int = 80, colour:
 
 def _page(
     screen: Screen,
-    result: Review | Investigation,
+    result: Result,
     title: str,
     sections: Mapping[str, list[str]],
     outcome: str,

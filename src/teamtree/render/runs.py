@@ -2,10 +2,12 @@
 
 import textwrap
 import time
+from collections.abc import Mapping
 
 from teamtree.phrases import counted
 from teamtree.render.terminal import columns, one_line, plain
 from teamtree.runner.report import MetPair, Outcome, RunReport
+from teamtree.team.budget import next_limit
 from teamtree.team.members import Member, Plan
 from teamtree.team.store import Event, Kind
 from teamtree.team.tasks import Status, Task
@@ -52,10 +54,11 @@ def run_text(report: RunReport) -> str:
         (c.old_path, "deleted" if c.status == "D" else f"+{c.added} -{c.removed}")
         for c in report.edited_tests
     ]
+    tasks = {task.id: task for task in report.tasks}
     sections = {
         "Members": columns([_member_row(report, member, running) for member in report.members]),
         "Shared files": columns([(path,) for path in report.shared]) if running else [],
-        "Tasks": columns([_task_row(report, task) for task in report.tasks]),
+        "Tasks": columns([task_row(tasks, task) for task in report.tasks]),
         **{
             f"The plan of {m.name}": [textwrap.indent(plain(m.plan), "  ")]
             for m in report.members
@@ -81,8 +84,8 @@ def _member_row(report: RunReport, member: Member, running: bool) -> tuple[str, 
     return member.name, member.kind, f"${report.costs.get(member.name, 0):.2f}", state, owns
 
 
-def _task_row(report: RunReport, task: Task) -> tuple[str, ...]:
-    waits = [key for key in task.blocked_by if not report.tasks[int(key) - 1].closed]
+def task_row(tasks: Mapping[str, Task], task: Task) -> tuple[str, ...]:
+    waits = [key for key in task.blocked_by if not tasks[key].closed]
     after = f" (after {', '.join(waits)})" if waits and task.status is Status.PENDING else ""
     return task.id, task.status, task.owner or "-", task.subject + after
 
@@ -101,7 +104,7 @@ def _next_step(report: RunReport) -> str:
     if report.outcome is Outcome.RUNNING:
         return f"Next: teamtree log {name} --follow"
     if report.outcome is Outcome.INCOMPLETE:
-        more = f" --budget {max(1, report.job.budget * 2):g}" * report.job.over_budget
+        more = f" --budget {next_limit(report.job.budget)}" * report.job.over_budget
         return f"Next: teamtree resume {name}{more}"
     if not report.job.purpose.has_branch:
         return f"Its result: teamtree resume {name}"

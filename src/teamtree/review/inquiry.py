@@ -10,7 +10,7 @@ from teamtree.review.model import Hypothesis, Standing
 from teamtree.review.prompts import prompt
 from teamtree.runner import instructions
 from teamtree.runner.playbook import Playbook
-from teamtree.team.members import LEAD, Member, State
+from teamtree.team.members import LEAD, Member
 from teamtree.team.records import Records
 from teamtree.team.store import Kind
 from teamtree.team.team import Team
@@ -87,11 +87,7 @@ class Inquiry(Playbook):
         return f"{team}\n\n{question}\n\nYour brief:\n{member.prompt}"
 
     def when_quiet(self) -> bool:
-        able = [
-            member
-            for member in self._round()
-            if member.state not in (State.FAILED, State.STOPPED, State.HELD)
-        ]
+        able = [member for member in self._round() if not member.is_sidelined]
         if fresh := [member for member in able if not member.briefed]:
             for member in fresh:
                 self.team.tell(member.name, "Test your hypothesis now.")

@@ -68,12 +68,12 @@ class Reviewer:
 
 
 @dataclass(frozen=True)
-class Review:
+class Result:
+    """What a review and an investigation both report."""
+
     run: str
-    subject: str
-    """What was reviewed, in a few words."""
     base: str
-    """The merge base."""
+    """In a review, the merge base."""
     head: str
     outcome: str
     """One of "finished", "incomplete" and "running"."""
@@ -83,18 +83,22 @@ class Review:
     """The lead's verdict, which is a model's text."""
     cost_usd: float
     reviewers: tuple[Reviewer, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {key: list(map(vars, value)) for key, value in vars(self).items() if isinstance(value, tuple)}
+        return {"schema": 1, **vars(self), **lists}
+
+
+@dataclass(frozen=True)
+class Review(Result):
+    subject: str
+    """What was reviewed, in a few words."""
     files: tuple[FileCoverage, ...]
     findings: tuple[Finding, ...]
     """Upheld ones first, then unjudged, then refuted; the most severe first within each."""
 
     def having(self, status: Standing) -> list[Finding]:
         return [finding for finding in self.findings if finding.status is status]
-
-    def to_json(self) -> dict[str, Any]:
-        lists = {
-            key: [vars(each) for each in getattr(self, key)] for key in ("reviewers", "files", "findings")
-        }
-        return {"schema": 1, **vars(self), **lists}
 
 
 @dataclass(frozen=True)
@@ -107,18 +111,6 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
-class Investigation:
-    run: str
+class Investigation(Result):
     question: str
-    base: str
-    head: str
-    outcome: str
-    reason: str | None
-    summary: str
-    cost_usd: float
-    reviewers: tuple[Reviewer, ...]
     hypotheses: tuple[Hypothesis, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        lists = {key: [vars(each) for each in getattr(self, key)] for key in ("reviewers", "hypotheses")}
-        return {"schema": 1, **vars(self), **lists}

@@ -12,7 +12,7 @@ from teamtree.review.model import Finding, Standing
 from teamtree.review.parts import Part
 from teamtree.review.prompts import prompt
 from teamtree.runner.playbook import Playbook
-from teamtree.team.members import LEAD, Member, State
+from teamtree.team.members import LEAD, Member
 from teamtree.team.records import Records
 from teamtree.team.store import Store
 from teamtree.tools.desk import Tool
@@ -67,7 +67,7 @@ class Panel(Playbook):
         if member.name == LEAD:
             return Read, Glob, Grep, Diff
         # One list for the panel and the skeptic, since tools come first in the prefix that they share.
-        shell = [Bash] * self.run.store.fact("run_code")
+        shell = [Bash] if self.run.runs_code else []
         return self.allowed(
             member, [Read, Glob, Grep, Diff, *shell, SendMessage, ReportFinding, JudgeFinding]
         )
@@ -149,7 +149,7 @@ class Panel(Playbook):
     def _ask(self, judges: Sequence[Duty], letter: str, asked: Sequence[Finding]) -> bool:
         for duty in judges:
             member = self.team.members[duty.member]
-            if duty.rounds < _MOST_ROUNDS and member.state not in (State.FAILED, State.STOPPED, State.HELD):
+            if duty.rounds < _MOST_ROUNDS and not member.is_sidelined:
                 shown = (*duty.shown, *(each.id for each in asked))
                 duties(self.run.store).update(duty.member, shown=shown, rounds=duty.rounds + 1)
                 share = 100_000 // max(1, len(asked))  # However many there are, they fit beside the diff.

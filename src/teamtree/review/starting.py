@@ -1,7 +1,7 @@
 """Set a review or an investigation up. One that fails here has spent nothing, and leaves nothing behind."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from teamtree.engines import choice, models
 from teamtree.errors import BadInput, Refused
@@ -14,28 +14,17 @@ from teamtree.review.findings import SKEPTIC
 from teamtree.review.parts import MAX_PARTS, divide
 from teamtree.review.prompts import prompt
 from teamtree.review.subject import Subject
-from teamtree.runner import hook_files, letters, preflight, runs
+from teamtree.runner import hook_files, letters, runs
 from teamtree.runner.grounds import Grounds
+from teamtree.runner.jobs import Job, Purpose, Terms
 from teamtree.runner.project import Project
-from teamtree.runner.runs import Job, Purpose, StoredRun
+from teamtree.runner.runs import StoredRun
 from teamtree.team import mail
 from teamtree.team.members import LEAD, Member, MemberKind
-from teamtree.team.store import storable
 from teamtree.team.team import MAX_TEAMMATES, require_name
 
 DEFAULT_PANEL = ("correctness", "security", "performance", "tests")
 _DIFF_SHARE = 0.6  # Characters of diff for each token of context, which leaves most of it for reading.
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What the user gave. None leaves a value to teamtree.toml."""
-
-    name: str | None = None
-    budget: float | None = None
-    model: str | None = None
-    engine: str | None = None
-    sandboxed: bool = True
 
 
 def start_review(
@@ -49,12 +38,13 @@ def start_review(
 ) -> tuple[StoredRun, Grounds]:
     sandboxed = terms.sandboxed and run_code  # Without --run-code there is no command to confine.
     grounds = Grounds.untrusted(repo, subject.target, sandboxed=sandboxed)
-    model, engine = terms.model or grounds.settings.model, terms.engine or grounds.settings.engine
+    job = terms.job(repo, grounds.settings, f"Review {subject.title}", subject.base, commit=subject.head)
+    job = replace(job, purpose=Purpose.REVIEW, trusted=subject.target, sandboxed=sandboxed)
     project = Project.at(repo, subject.target)
     names = dict.fromkeys([*(name for name in reviewers if name != SKEPTIC), SKEPTIC])
     if len(names) == 1:
         raise BadInput("The panel has nobody on it.", f"Name some: --reviewers {','.join(DEFAULT_PANEL)}")
-    members = [_reviewer(project, name, model, engine) for name in names]
+    members = [_reviewer(project, name, job.model, job.engine) for name in names]
     size = int(min(models.resolve(member.model).context for member in members) * _DIFF_SHARE)
     division = divide(repo.without_attributes(), subject.base, subject.head, size)
     if len(division.parts) > MAX_PARTS:
@@ -66,10 +56,9 @@ def start_review(
         grounds.forest.verify_root()
         hook_files.load(repo, subject.target)
     if division.parts:
-        choice.require(engine, grounds.settings, trusted=False)
+        choice.require(job.engine, grounds.settings, trusted=False)
 
-    job = Job(f"Review {subject.title}", "", subject.base, None, "", 0, model, sandboxed, subject.head)
-    run, job = _stage(repo, grounds, terms, replace(job, purpose=Purpose.REVIEW, trusted=subject.target))
+    run = _stage(repo, grounds, terms, job)
     account = f"Its author's account:\n{letters.fenced(subject.description, 6000)}\n\n" * bool(
         subject.description
     )
@@ -101,24 +90,19 @@ def start_investigation(repo: Repo, question: str, teammates: int, terms: Terms)
     hook_files.load(repo)
     choice.require(terms.engine or grounds.settings.engine, grounds.settings)
     base = refs.resolve(repo, "HEAD")
-    head, model = base if repo.bare else snapshot(repo).commit, terms.model or grounds.settings.model
-    job = Job(storable(question), "", base, None, "", 0, model, terms.sandboxed, head)
-    run, job = _stage(repo, grounds, terms, replace(job, purpose=Purpose.INVESTIGATION))
+    head = base if repo.bare else snapshot(repo).commit
+    job = terms.job(repo, grounds.settings, question, base, commit=head, purpose=Purpose.INVESTIGATION)
+    run = _stage(repo, grounds, terms, job)
     run.store.set_facts(teammates=teammates)
     mail.post(run.store, mail.USER, LEAD, job.goal)
     run.begin(job)
     return run, grounds
 
 
-def _stage(repo: Repo, grounds: Grounds, terms: Terms, job: Job) -> tuple[StoredRun, Job]:
-    preflight.require_budget(terms.budget)
-    engine = terms.engine or grounds.settings.engine
+def _stage(repo: Repo, grounds: Grounds, terms: Terms, job: Job) -> StoredRun:
     run = runs.create(repo, runs.choose_name(repo, terms.name, job.goal))
-    lead = Member(LEAD, MemberKind.LEAD, preflight.lead_model(grounds.settings, terms.model), engine=engine)
-    run.team.members.put(LEAD, lead)
-    return run, replace(
-        job, checkout=str(repo.root), budget=terms.budget or grounds.settings.budget, engine=engine
-    )
+    run.team.members.put(LEAD, terms.lead(grounds.settings))
+    return run
 
 
 def _reviewer(project: Project, name: str, model: str, engine: str) -> Member:

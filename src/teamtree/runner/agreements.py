@@ -10,6 +10,7 @@ from typing import Any
 
 from platformdirs.unix import Unix
 
+from teamtree.config import claude
 from teamtree.git.links import is_tracked
 from teamtree.git.repo import Repo
 from teamtree.team.servers import Server
@@ -57,11 +58,11 @@ class Agreements:
         # A link could lead to a file that came with the clone.
         own = local.is_file() and os.path.realpath(local) == str(local)
         own = own and not is_tracked(self._repo, _LOCAL_SETTINGS)
-        projects = _table(_load(Path.home() / ".claude.json").get("projects"))
+        projects = _table(_load(claude.state_file()).get("projects"))
         return [
             _load(local) if own else {},
             _table(projects.get(str(root))),
-            _load(Path.home() / ".claude/settings.json"),
+            _load(claude.folder() / "settings.json"),
         ]
 
 

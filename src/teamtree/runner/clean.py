@@ -63,7 +63,7 @@ def _clear_trees(run: StoredRun, forest: Forest, result: Cleaned) -> None:
             result.kept[str(tree.path)] = "it is locked. Run `git worktree unlock` on it, and clean again"
         elif member.is_writer:
             forest.remove(run.name, member.name)
-            run.team.members.update(member.name, worktree=None, synced=None, holds=None, captured=None)
+            run.team.forget_worktree(member.name)
             result.removed += [str(tree.path)] if tree else []
 
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from teamtree.errors import BadInput, TeamtreeError
-from teamtree.runner import requests
-from teamtree.runner.requests import Action
 from teamtree.runner.runs import StoredRun
-from teamtree.team import mail, plans
-from teamtree.team.members import LEAD, State
+from teamtree.team import mail, plans, requests
+from teamtree.team.members import LEAD
+from teamtree.team.requests import Action
 from teamtree.team.store import Event
 
 _POLL_SECONDS = 0.05
@@ -20,8 +19,7 @@ def send(run: StoredRun, to: str, text: str) -> list[str]:
     """Mail from the user, to a member or to `*`. Returns the recipients."""
     if not text.strip():
         raise BadInput("The message is empty.", 'Give its text: `teamtree send lead "also update the docs"`.')
-    present = [member.name for member in run.team.members if member.state is not State.STOPPED]
-    names = present if to == "*" else [run.team.present(to).name]
+    names = run.team.staying if to == "*" else [run.team.present(to).name]
     with run.store.transaction():
         for name in names:
             mail.post(run.store, mail.USER, name, text)

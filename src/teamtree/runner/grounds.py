@@ -8,15 +8,20 @@ from typing import Self
 
 from teamtree.config import settings as config
 from teamtree.config.propose import Proposal, propose
+from teamtree.errors import BadInput
 from teamtree.git import refs
 from teamtree.git.files import list_files, read_file
 from teamtree.git.repo import Repo
 from teamtree.merge.checker import Checker
 from teamtree.merge.ladder import Rung
 from teamtree.merge.rungs import mechanical
+from teamtree.shell.command import Outcome
 from teamtree.shell.sandbox import Sandbox
 from teamtree.team import patterns
 from teamtree.trees.forest import Forest
+from teamtree.trees.site import Trust
+
+_CANNOT_START = (126, 127)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,10 @@ class Grounds:
         data = read_file(repo, trusted, config.FILE_NAME) or b""
         settings = config.parse(config.Settings, data, f"{config.FILE_NAME} in {trusted[:10]}")
         return cls(
-            Forest(repo, settings, Sandbox.choose(settings.sandbox, enabled=sandboxed), trusted=False), None
+            Forest(
+                repo, settings, Sandbox.choose(settings.sandbox, enabled=sandboxed), trust=Trust.UNTRUSTED
+            ),
+            None,
         )
 
     @property
@@ -61,6 +69,14 @@ class Grounds:
     def rungs(self) -> tuple[Rung, ...]:
         """The ladder below the agent. The queue leaves the resolver out where no check can judge it."""
         return mechanical(self.forest, self.regenerator, self.halt)
+
+    def require_started(self, outcome: Outcome) -> None:
+        """Raise BadInput if the check failed because the shell could not run it."""
+        if outcome.code in _CANNOT_START:
+            raise BadInput(
+                f"The check `{self.command}` cannot start.\n\n{outcome.output.strip()}",
+                "Correct it with --check, or install what it needs with `setup` in teamtree.toml.",
+            )
 
     def regenerator(self, path: str) -> str | None:
         """The command that makes `path` anew, if it has one."""

@@ -1,11 +1,11 @@
 """Where hooks and their scripts come from, and how a command written for a checkout runs in a tree."""
 
-import os
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from teamtree.config import claude
 from teamtree.git.files import read_file
 from teamtree.git.repo import Repo
 from teamtree.team import hooks
@@ -36,7 +36,7 @@ _GOES_THERE = re.compile(r"""\bcd\s+(--\s+)?"?\$\{?CLAUDE_PROJECT_DIR""")
 
 def load(repo: Repo, trusted: str | None = None) -> Hooks:
     """The user's and the machine's hooks, with those of the checkout or else of the commit `trusted`."""
-    home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    home = claude.folder()
     if trusted:
         own = [Source(f"{at} in {trusted[:10]}", read_file(repo, trusted, at) or b"") for at in _IN_PROJECT]
     else:

@@ -10,7 +10,7 @@ from typing import Any
 
 from teamtree.errors import BadInput, TeamtreeError
 from teamtree.runner import hook_files
-from teamtree.runner.runs import Purpose, StoredRun
+from teamtree.runner.runs import StoredRun
 from teamtree.runner.shells import BorrowedShell, Shell
 from teamtree.shell import secrets
 from teamtree.shell.command import Outcome
@@ -40,7 +40,7 @@ class Hooking:
 
     def _load(self) -> Hooks:
         job, repo = self._run.job, self._forest.repo
-        if (job.trusted or job.purpose is Purpose.REVIEW) and not self._run.store.fact("run_code"):
+        if not self._run.runs_code:
             with suppress(BadInput):
                 if hook_files.load(repo, job.trusted).hooks:
                     self._warn(None, "Hooks do not run without --run-code: they could run the change's code.")

@@ -4,10 +4,11 @@ A local server is a command, so it runs in a tree's sandbox:
 
 - A writer's, in its worktree. That is read-only whenever the writer's shell is.
 - A reviewer's, in a borrowed copy of the commit that it reads.
-- One that is given a secret, in a copy of the base, since a member could rewrite its code elsewhere.
+- One that is given a secret, in a copy of the base that no member's command has touched, set up from
+  caches of its own. Elsewhere a member could rewrite its code, or plant a package that it loads.
 - In a review, in a copy of the trusted commit.
 
-The last two get an empty package cache, as anyone's commands can write the shared one.
+The last two also run with an empty package cache.
 """
 
 import asyncio
@@ -15,18 +16,23 @@ import os
 import re
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from teamtree.errors import Refused
-from teamtree.runner.runs import Purpose, StoredRun
+from teamtree.errors import missing_extra
+from teamtree.runner.agreements import Agreements, Answer
+from teamtree.runner.jobs import Purpose
+from teamtree.runner.project import Project
+from teamtree.runner.runs import StoredRun
 from teamtree.shell.command import Launch
 from teamtree.shell.sandbox import Sandbox
-from teamtree.team.servers import Definition, Server
+from teamtree.team.servers import Definition, Server, redacted
 from teamtree.tools.blocking import blocking
 from teamtree.trees.forest import Forest
+from teamtree.trees.site import Trust
 from teamtree.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -43,9 +49,24 @@ class Place:
 
 
 class Host:
-    def __init__(self, run: StoredRun, forest: Forest) -> None:
-        self._run, self._forest, self._checkout = run, forest, str(forest.repo.root)
-        self.environment = {**os.environ, "CLAUDE_PROJECT_DIR": self._checkout, "PWD": self._checkout}
+    def __init__(self, run: StoredRun, forest: Forest, project: Project) -> None:
+        self._run, self._forest, self._project = run, forest, project
+        self._checkout = str(forest.repo.root)
+        self._environment = {**os.environ, "CLAUDE_PROJECT_DIR": self._checkout, "PWD": self._checkout}
+        self.agreements = Agreements(forest.repo)
+
+    @cached_property
+    def servers(self) -> dict[str, Server]:
+        """Those that may be started."""
+        defined, _ = self._project.servers
+        return {each.name: each for each in defined if self.agreements.answer(each) is Answer.AGREED}
+
+    def hide(self, server: Server, text: str) -> str:
+        """`text`, with the server's secrets masked."""
+        return redacted(text, self._secrets(server))
+
+    def _secrets(self, server: Server) -> dict[str, str]:
+        return server.definition.secrets(self._environment)
 
     @property
     def origin(self) -> Place:
@@ -54,10 +75,9 @@ class Host:
         return Place(job.trusted or (job.base if job.purpose is Purpose.WORK else job.commit))
 
     def place(self, server: Server, worktree: Tree | None, *, barred: bool) -> Place:
-        definition = server.definition
-        if not definition.is_local or self._run.job.trusted:
+        if not server.definition.is_local or self._run.job.trusted:
             return self.origin
-        if definition.secrets(self.environment):
+        if self._secrets(server):
             # Read-only for a writer, who would otherwise take changes that are thrown away for work.
             return replace(self.origin, readonly=bool(worktree))
         return Place(worktree, barred) if worktree else Place(self._run.job.commit)
@@ -65,12 +85,11 @@ class Host:
     async def start(self, server: Server, place: Place, loans: ExitStack) -> "Connection":
         """The caller closes the connection, and then `loans`. Raises TeamtreeError or OSError."""
         if not find_spec("mcp"):
-            hint = "Install teamtree with its extra: `uv tool install 'teamtree[mcp]'`, or the same with pip."
-            raise Refused("It needs the mcp package.", hint)
-        target: Definition | Launch = (definition := server.definition.expanded(self.environment))
+            raise missing_extra("It", "mcp", "mcp")
+        target: Definition | Launch = (definition := server.definition.expanded(self._environment))
         if definition.is_local:
             if isinstance(commit := place.where, str):
-                forest = self._lender()
+                forest = self._lender(server)
                 tree = await blocking(lambda stop: loans.enter_context(forest.borrow(commit, stop)))
             else:
                 tree = commit
@@ -80,15 +99,16 @@ class Host:
 
         return Connection(server.name, target)
 
-    def _lender(self) -> Forest:
-        forest, job = self._forest, self._run.job
-        if not job.trusted:
-            return forest
-        # A review that runs no code has chosen no sandbox. Setup would install from the heads' caches.
-        sandbox = (
-            forest.sandbox if self._run.store.fact("run_code") else Sandbox.choose(forest.settings.sandbox)
-        )
-        return Forest(forest.repo, forest.settings.model_copy(update={"setup": ""}), sandbox, trusted=False)
+    def _lender(self, server: Server) -> Forest:
+        forest = self._forest
+        if self._run.job.trusted:
+            # A review that runs no code has chosen no sandbox, and is not to run `setup` either.
+            sandbox = forest.sandbox if self._run.runs_code else Sandbox.choose(forest.settings.sandbox)
+            settings = forest.settings.model_copy(update={"setup": ""})
+            return Forest(forest.repo, settings, sandbox, trust=Trust.UNTRUSTED)
+        if self._secrets(server):
+            return Forest(forest.repo, forest.settings, forest.sandbox, trust=Trust.SEALED)
+        return forest
 
     def _launch(self, server: Server, definition: Definition, tree: Tree, readonly: bool) -> Launch:
         in_review = bool(self._run.job.trusted)
@@ -105,7 +125,7 @@ class Host:
         )
         passed = self._forest.settings.sandbox.pass_env
         env = {name: value for name, value in launch.env.items() if name not in passed}
-        if in_review or server.definition.secrets(self.environment):
+        if in_review or self._secrets(server):
             cache = str(Path(env["XDG_CACHE_HOME"]).parent)
             env = {name: value.replace(cache, f"{env['TMPDIR']}/cache") for name, value in env.items()}
         if in_review:  # The checkout may be at the head.

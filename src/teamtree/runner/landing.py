@@ -7,7 +7,7 @@ from teamtree.git.repo import Repo
 from teamtree.merge import destination
 from teamtree.merge.land import Landing, land
 from teamtree.merge.model import CheckState
-from teamtree.runner import preflight, runs
+from teamtree.runner import reopening, runs
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.runs import StoredRun
 from teamtree.team.tasks import Status
@@ -67,7 +67,7 @@ def _land_run(run: StoredRun, squash: bool, check: str | None, sandboxed: bool) 
         run.repo,
         run.branch,
         job.target,
-        preflight.reopen(run, check, sandboxed=sandboxed).checker,
+        reopening.reopen(run, check, sandboxed=sandboxed).checker,
         tested=job.commit if job.check is CheckState.PASSED and check is None else None,
         squash=squash,
         message="\n".join([headline, "", *subjects]),

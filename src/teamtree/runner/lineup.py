@@ -10,7 +10,7 @@ from pydantic import Field
 from teamtree.config.settings import Table, parse
 from teamtree.errors import BadInput, Refused, did_you_mean
 from teamtree.team import board, mail
-from teamtree.team.members import Member, MemberKind, Plan
+from teamtree.team.members import Member, recruit
 from teamtree.team.team import Team
 
 
@@ -51,14 +51,16 @@ def field(lineup: Lineup, source: str, team: Team, enlist: Callable[[Member], Me
     try:
         team.share(lineup.shared)
         for name, each in lineup.teammates.items():
-            kind = MemberKind.REVIEWER if each.owns is None else MemberKind.WRITER
-            plan = Plan.REQUIRED if each.require_plan else Plan.NONE
-            owns = tuple(each.owns or ())
-            team.spawn(
-                enlist(
-                    Member(name, kind, each.model, each.prompt, owns, each.engine, each.role, plan_state=plan)
-                )
+            wanted = recruit(
+                name,
+                each.prompt,
+                each.owns,
+                role=each.role,
+                model=each.model,
+                engine=each.engine,
+                needs_plan=each.require_plan,
             )
+            team.spawn(enlist(wanted))
         _create_tasks(lineup.tasks, team)
     except Refused as refusal:
         overlap = "overlaps" in refusal.message

@@ -12,15 +12,13 @@ from teamtree.git.worktrees import open_worktree, worktrees
 from teamtree.merge import destination
 from teamtree.merge.ladder import Rung
 from teamtree.merge.left import verb
-from teamtree.merge.model import Candidate, CheckState, MergeResult, QueueResult
+from teamtree.merge.model import Candidate, CheckState, MergeResult
 from teamtree.merge.queue import merge_candidates
 from teamtree.runner.grounds import Grounds
 from teamtree.shell.command import Outcome
 
 if TYPE_CHECKING:
     from teamtree.runner.settling import AgentRung
-
-_CANNOT_START = (126, 127)
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,8 @@ def merge(repo: Repo, request: Request, say: Callable[[str], None]) -> MergeResu
     try:
         rungs: Sequence[Rung] = (*grounds.rungs, agent) if agent else grounds.rungs
         result = merge_candidates(repo, start, waiting, checker, rungs=rungs)
-        _require_a_working_check(grounds, result)
+        if checker and result.check is CheckState.FAILED:
+            grounds.require_started(checker.check(result.commit))
         branch = destination.write(repo, into, result.commit)
         if agent:
             agent.forget()
@@ -110,9 +109,11 @@ def _agent(repo: Repo, grounds: Grounds, request: Request, say: Callable[[str], 
         if request.budget is not None or request.model is not None:
             raise BadInput("--budget and --model are for the agent.", "Add --agent, or leave them out.")
         return None
+    from teamtree.runner.jobs import Terms
     from teamtree.runner.settling import AgentRung
 
-    return AgentRung(repo, grounds, budget=request.budget, model=request.model, say=say)
+    terms = Terms(budget=request.budget, model=request.model, sandboxed=request.sandboxed)
+    return AgentRung(repo, grounds, terms, say)
 
 
 def _holding_more(repo: Repo, names: Sequence[str]) -> dict[str, str]:
@@ -129,13 +130,3 @@ def _ending(outcome: Outcome) -> str:
     if outcome.timed_out:
         return verb(outcome)
     return f"{'passed' if outcome.ok else 'failed'} ({outcome.seconds:.1f} s)"
-
-
-def _require_a_working_check(grounds: Grounds, result: QueueResult) -> None:
-    if not grounds.checker or result.check is not CheckState.FAILED:
-        return
-    if grounds.checker.check(result.commit).code in _CANNOT_START:
-        raise BadInput(
-            f"The check `{grounds.command}` cannot start.\n\n{result.output.strip()}\n",
-            "Correct it with --check, or install what it needs with `setup` in teamtree.toml.",
-        )

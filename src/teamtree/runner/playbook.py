@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from teamtree.engines import choice
 from teamtree.merge.model import CheckState
-from teamtree.runner import instructions, letters
+from teamtree.runner import briefings, instructions, letters
 from teamtree.runner.grounds import Grounds
-from teamtree.runner.kits import Outfitter
+from teamtree.runner.jobs import Job
+from teamtree.runner.outfitter import Outfitter
 from teamtree.runner.project import Project
-from teamtree.runner.runs import Job, StoredRun
+from teamtree.runner.runs import StoredRun
 from teamtree.team import mail
 from teamtree.team.members import LEAD, Member
 from teamtree.tools.desk import Tool
@@ -68,13 +69,13 @@ class Playbook:
         """The repository and its roles, for the lead."""
         roles = [f"- {role.name}: {' '.join(role.description.split())[:200]}" for role in self.project.roles]
         listing = ["Roles that Spawn can give:", *roles[:100], ""] if roles else []
-        return "\n".join([*listing, letters.layout(self.project.tracked)])
+        return "\n".join([*listing, briefings.layout(self.project.tracked)])
 
     def briefing(self, member: Member) -> str:
         """The first thing it reads."""
         if member.name == LEAD:
-            return f"{letters.lead_briefing(self.run)}\n\n{self.layout()}"
-        return letters.teammate_briefing(self.run, member)
+            return f"{briefings.lead_briefing(self.run)}\n\n{self.layout()}"
+        return briefings.teammate_briefing(self.run, member)
 
     def in_hand(self, member: Member) -> str:
         """Its work as it stands, which is told again with the briefing when its context is compacted."""

@@ -6,16 +6,17 @@ They come from a source that the user vouches for.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Self
 
+from teamtree.config import claude
 from teamtree.git.files import list_files, read_file
 from teamtree.git.repo import Repo
 from teamtree.runner import instructions
-from teamtree.runner.runs import Job
+from teamtree.runner.jobs import Job
 from teamtree.team.roles import Roles
 from teamtree.team.servers import FILE, Server, parse
-from teamtree.team.skills import Folder, Skills, in_commit, on_disk
+from teamtree.team.skill_folders import Folder, in_checkout, in_commit, users_own
+from teamtree.team.skills import Skills
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Project:
             read,
             list_files(repo, commit),
             sorted(path.relative_to(root).as_posix() for path in found),
-            partial(on_disk, root, confined=True),
+            partial(in_checkout, root),
         )
 
     @classmethod
@@ -64,12 +65,12 @@ class Project:
 
     @cached_property
     def roles(self) -> Roles:
-        return Roles(self.read, self.settings_files, Path.home())
+        return Roles(self.read, self.settings_files, claude.folder() / "agents")
 
     @cached_property
     def skills(self) -> Skills:
         """As in Claude Code, a skill in the home folder hides the project's namesake."""
-        return Skills([*on_disk(Path.home(), confined=False), *self.skill_folders()])
+        return Skills([*users_own(), *self.skill_folders()])
 
     @cached_property
     def servers(self) -> tuple[list[Server], list[str]]:

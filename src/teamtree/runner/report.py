@@ -9,17 +9,23 @@ from teamtree.conflicts.model import Pair
 from teamtree.git import diffs, refs
 from teamtree.git.diffs import Change
 from teamtree.merge.model import CheckState
-from teamtree.runner.runs import Job, StoredRun
+from teamtree.runner.jobs import Job
+from teamtree.runner.runs import StoredRun
 from teamtree.team.budget import spend
 from teamtree.team.members import Member
 from teamtree.team.tasks import Task
-from teamtree.team.team import Rescue
+from teamtree.team.team import Rescue, Team
 
 _TEST = re.compile(
     r"(^|/)(tests?|__tests__|specs?|testdata|__snapshots__)/"
     r"|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|pytest\.ini|tox\.ini)$"
     r"|([._-](test|spec)|[a-z]Tests?)\.\w+$"
 )
+_MEMBER_KEYS = (
+    *("name", "kind", "state", "detail", "model", "engine", "role"),
+    *("owns", "worktree", "plan_state", "plan"),
+)
+_TASK_KEYS = ("id", "subject", "owner", "status", "blocked_by", "summary", "commit")
 
 
 class Outcome(StrEnum):
@@ -33,6 +39,18 @@ class MetPair:
     pair: Pair
     tasks: tuple[str, ...]
     settled: bool
+
+
+def met_pairs(team: Team) -> tuple[MetPair, ...]:
+    """The conflicts met during the run. One is also settled once its tasks are closed."""
+    return tuple(
+        MetPair(
+            Pair.from_json(met.pair),
+            met.tasks,
+            met.settled or all(team.tasks[key].closed for key in met.tasks),
+        )
+        for met in team.conflicts
+    )
 
 
 @dataclass(frozen=True)
@@ -65,20 +83,6 @@ class RunReport:
         return [change for change in self.changes if change.status != "A" and _TEST.search(change.old_path)]
 
     def to_json(self) -> dict[str, Any]:
-        member_keys = (
-            "name",
-            "kind",
-            "state",
-            "detail",
-            "model",
-            "engine",
-            "role",
-            "owns",
-            "worktree",
-            "plan_state",
-            "plan",
-        )
-        task_keys = ("id", "subject", "owner", "status", "blocked_by", "summary", "commit")
         return {
             "schema": 1,
             "run": self.name,
@@ -96,12 +100,12 @@ class RunReport:
             "budget_usd": self.job.budget,
             "unpriced": self.unpriced,
             "members": [
-                {key: getattr(member, key) for key in member_keys}
+                {key: getattr(member, key) for key in _MEMBER_KEYS}
                 | {"cost_usd": round(self.costs.get(member.name, 0.0), 6)}
                 for member in self.members
             ],
             "shared": self.shared,
-            "tasks": [{key: getattr(task, key) for key in task_keys} for task in self.tasks],
+            "tasks": [{key: getattr(task, key) for key in _TASK_KEYS} for task in self.tasks],
             "conflicts": [
                 met.pair.to_json() | {"tasks": met.tasks, "settled": met.settled} for met in self.conflicts
             ],
@@ -120,14 +124,7 @@ def report(run: StoredRun) -> RunReport:
         members, tasks, shared = tuple(team.members), tuple(team.tasks), tuple(run.store.fact("shared", []))
         resolved = tuple(run.store.fact("resolved", []))
         rescues = tuple(rescue for rescue in team.rescues if not rescue.dropped)
-        conflicts = tuple(
-            MetPair(
-                Pair.from_json(met.pair),
-                met.tasks,
-                met.settled or all(team.tasks[key].closed for key in met.tasks),
-            )
-            for met in team.conflicts
-        )
+        conflicts = met_pairs(team)
     # A commit that the user has added to the branch since is not one that was checked.
     commit = job.commit if live else refs.lookup(run.repo, run.ref) or job.commit
     gone = not job.purpose.has_branch or (job.cleaned and not refs.lookup(run.repo, commit))

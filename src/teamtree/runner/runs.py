@@ -5,8 +5,6 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,58 +14,13 @@ from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
 from teamtree.git.orphans import wait_for_orphans
 from teamtree.git.repo import Repo
-from teamtree.merge.model import CheckState
+from teamtree.runner.jobs import Job
 from teamtree.team.live import is_watched
 from teamtree.team.records import Records
 from teamtree.team.store import Store
 from teamtree.team.team import Team
 
 _NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
-
-
-class Purpose(StrEnum):
-    WORK = "work"
-    MERGE = "merge"
-    REVIEW = "review"
-    INVESTIGATION = "investigation"
-
-    @property
-    def has_branch(self) -> bool:
-        return self in (Purpose.WORK, Purpose.MERGE)
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a run was asked to do, and how far it has come."""
-
-    goal: str
-    checkout: str
-    base: str
-    target: str | None
-    """The branch that the user was on, which `land` moves."""
-    check_command: str
-    budget: float
-    model: str
-    sandboxed: bool
-
-    commit: str
-    """The team branch, as the runner last left it; or the commit under review."""
-    check: CheckState = CheckState.UNTESTED
-    """What is known about `commit`."""
-    purpose: Purpose = Purpose.WORK
-    engine: str = "api"
-    trusted: str | None = None
-    """For a change that is not trusted: the commit that settings and instructions come from."""
-    user_approves: bool = False
-    """Plans go to the user, and so does the lead's division of work."""
-    told_quiet: bool = False
-    finished: bool = False
-    why: str = ""
-    """Why it stopped short."""
-    over_budget: bool = False
-    summary: str = ""
-    landed: str | None = None
-    cleaned: bool = False
 
 
 class StoredRun:
@@ -94,6 +47,11 @@ class StoredRun:
         """Store the job. Only from here on can the run be found, and it shows as running from the first."""
         self._jobs.put("job", job)
         (self.folder / "started").write_text(str(time.time_ns()))
+
+    @property
+    def runs_code(self) -> bool:
+        """False in a review that was not given --run-code."""
+        return not self.job.trusted or bool(self.store.fact("run_code"))
 
     def discard(self) -> None:
         """Delete the run and its branches, which must hold nothing of value."""

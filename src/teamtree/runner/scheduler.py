@@ -8,14 +8,14 @@ from typing import Any
 
 from teamtree.engines.base import Reason, TurnEnd
 from teamtree.errors import Refused, TeamtreeError
-from teamtree.runner import chatter, disk, letters, requests
+from teamtree.runner import between_turns, chatter, disk, letters
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.submissions import Submissions
 from teamtree.runner.turns import Turns
 from teamtree.runner.workshop import Workshop
-from teamtree.team import board, mail, plans
+from teamtree.team import board, mail, plans, requests
 from teamtree.team.members import LEAD, Member, Plan, State
-from teamtree.team.tasks import Status, blockers
+from teamtree.team.tasks import Status
 
 _POLL_SECONDS = 0.05  # For mail and requests from other processes. Members wake each other at once.
 _TICK_SECONDS = 1  # For what time alone changes: a deadline, or a user who has stopped watching.
@@ -142,7 +142,7 @@ class Scheduler:
             if self._is_due(member, senders) or (member.name != LEAD and self.workshop.untidy(member)):
                 self._start(member.name, self._attend(member.name))
             elif member.state in (State.IDLE, State.WAITING, State.WORKING):
-                state, detail = self._resting(member)
+                state, detail = between_turns.resting(self._team, member)
                 if state is State.IDLE and self._turns.hooking.must_check(member.name):
                     self._start(member.name, self._before_idle(member.name))
                 else:
@@ -174,26 +174,6 @@ class Scheduler:
             self._team.set_state(member.name, State.HELD, why)
             self._team.tell(LEAD, f"{member.name} is held: {why}. It goes on when a task changes.")
 
-    def _resting(self, member: Member) -> tuple[State, str]:
-        """What a member that is not in a turn waits for."""
-        team = self._team
-        if member.interrupted:
-            return State.WAITING, "for you"
-        if member.plan_state is Plan.SUBMITTED:
-            return State.WAITING, f"for the {plans.approver(team)} to answer its plan"
-        if member.name == LEAD:
-            return State.WAITING, "for the team"
-        if task := team.open_task(member.name):
-            return (State.WAITING, "for an answer") if member.asked else (State.IDLE, f"with {task} open")
-        for task in team.tasks:
-            if (
-                task.owner == member.name
-                and task.status is Status.PENDING
-                and (waits := blockers(team.tasks, task))
-            ):
-                return State.WAITING, f"for task {', '.join(other.id for other in waits)}"
-        return State.IDLE, ""
-
     async def _attend(self, name: str) -> None:
         team, member = self._team, self._team.members[name]
         if name != LEAD:
@@ -203,8 +183,8 @@ class Scheduler:
                 await self.workshop.prepare(name)
             except (TeamtreeError, OSError) as error:
                 self._benched.add(name)
-                self._failed(
-                    name, f"Its worktree cannot be used: {error}", "Hand its tasks to another writer."
+                between_turns.fail(
+                    team, name, f"Its worktree cannot be used: {error}", "Hand its tasks to another writer."
                 )
                 return
         if not self._is_due(team.members[name], mail.waking(self._run.store).get(name, ())):
@@ -222,7 +202,7 @@ class Scheduler:
         if team.members[name].state is State.STOPPED:
             return
         if end.reason is Reason.FATAL and team.members[name].engine != team.members[LEAD].engine:
-            self._failed(name, end.text, "Hand its task to a teammate on another engine.")
+            between_turns.fail(team, name, end.text, "Hand its task to a teammate on another engine.")
         elif end.reason is Reason.FATAL:
             self.refused = True
             self.halt(end.text)
@@ -232,7 +212,7 @@ class Scheduler:
             self._run.set_job(over_budget=True)
             team.set_state(name, State.WAITING, "for more budget")
         elif end.reason is Reason.FAILED:
-            self._failed(name, end.text, "Mail it to make it try again, or hand its task on.")
+            between_turns.fail(team, name, end.text, "Mail it to make it try again, or hand its task on.")
         elif why := self._turns.hooking.stopped.get(name):
             team.members.update(name, in_turn=False)
             if name == LEAD:
@@ -240,32 +220,7 @@ class Scheduler:
             else:
                 self._turns.hooking.hold(name, why)
         else:
-            member = team.members.update(name, in_turn=False)
-            if end.reason is Reason.SAID:
-                self._playbook.said(member, end.text.strip())
-            task = team.open_task(name)
-            if member.leave_by and name not in mail.waking(team.store):
-                team.retire(name, "it ended its turn on the request to shut down")
-            elif task and task.status is Status.MERGING:
-                team.set_state(name, State.WAITING, f"for the merge queue, with {task}")
-            elif not member.asked and name not in mail.waking(team.store):
-                self._nudge(name)
-
-    def _failed(self, name: str, cause: str, advice: str) -> None:
-        self._team.set_state(name, State.FAILED, cause)
-        if name != LEAD:
-            self._team.tell(LEAD, f"{name} has failed. {cause}\nIts work is kept. {advice}")
-
-    def _nudge(self, name: str) -> bool:
-        task, member = self._team.open_task(name), self._team.members[name]
-        if not task or task.nudged or member.holds != task.id or member.state in (State.FAILED, State.HELD):
-            return False
-        if member.interrupted or member.plan_state is Plan.SUBMITTED:
-            return False
-        with self._run.store.transaction():
-            self._team.set_task(task.id, nudged=True)
-            self._team.tell(name, letters.nudge(task))
-        return True
+            between_turns.wind_down(self._playbook, name, end)
 
     def _when_quiet(self) -> bool:
         """Nobody is acting. Returns whether there is still something to try."""
@@ -286,7 +241,7 @@ class Scheduler:
                 f"The plan of {' and '.join(member.name for member in unanswered)} waits for your answer."
             )
         # Whoever still waits for an answer will not get one.
-        if not sum(self._nudge(member.name) for member in self._team.teammates):
+        if not sum(between_turns.nudge(self._team, member.name) for member in self._team.teammates):
             with self._run.store.transaction():
                 if not self._playbook.when_quiet():
                     return False

@@ -11,11 +11,12 @@ from teamtree.git import refs
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.scheduler import Scheduler
-from teamtree.team import mail
+from teamtree.team import mail, requests
 from teamtree.team.members import State
 from teamtree.team.store import Event, Kind
 from teamtree.team.tasks import Status
 from teamtree.team.team import MAX_TEAMMATES
+from teamtree.team.transcript import has_replies
 from teamtree.trees.forest import Forest
 
 INTERRUPTED = "It was interrupted."
@@ -32,9 +33,7 @@ def drive(playbook: Playbook, on_event: Callable[[Event], None], budget: float |
     with run.held():
         run.store.on_event = on_event
         with run.store.transaction():
-            run.store.db.execute(
-                "DELETE FROM requests WHERE member IS NULL"
-            )  # A stop meant for the last runner.
+            requests.drop_stops(run.store)
             # A run that was cut off after the lead was told the team is quiet has no need to say so twice.
             told = run.job.told_quiet and not run.job.summary
             run.set_job(budget=budget or run.job.budget, told_quiet=told, finished=False, cleaned=False)
@@ -72,8 +71,7 @@ async def _play(playbook: Playbook) -> None:
         except (TeamtreeError, OSError) as error:
             why = f"{why} Its work is in the worktrees, but could not be copied: {error}".strip()
         _conclude(run, why or playbook.shortfall())
-    replied = run.store.db.execute("SELECT 1 FROM transcript WHERE role = 'assistant'").fetchone()
-    if scheduler.refused and not replied:
+    if scheduler.refused and not has_replies(run.store):
         if not run.team.rescues and (run.job.commit == run.job.base or not run.job.purpose.has_branch):
             discard(run, playbook.grounds.forest)
             playbook.grounds.forest.drain()

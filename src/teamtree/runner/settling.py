@@ -1,6 +1,7 @@
 """The ladder's last rung in `merge --agent`: a run of one confined writer, whose task is the conflict."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from teamtree.engines import choice
 from teamtree.errors import BadInput
@@ -11,11 +12,12 @@ from teamtree.git.repo import Repo
 from teamtree.merge.ladder import Offer
 from teamtree.merge.model import Candidate, Resolution
 from teamtree.phrases import listed
-from teamtree.runner import instructions, letters, preflight, runs, session
+from teamtree.runner import instructions, letters, runs, session
 from teamtree.runner.grounds import Grounds
+from teamtree.runner.jobs import Purpose, Terms
 from teamtree.runner.playbook import Playbook
-from teamtree.runner.runs import Job, Purpose, StoredRun
-from teamtree.team import board
+from teamtree.runner.runs import StoredRun
+from teamtree.team import board, mail
 from teamtree.team.budget import spend
 from teamtree.team.members import LEAD, Member, MemberKind
 from teamtree.team.store import Event, Kind
@@ -56,19 +58,10 @@ class _Settling(Playbook):
 class AgentRung:
     """One budget covers all the conflicts that it is given."""
 
-    def __init__(
-        self,
-        repo: Repo,
-        grounds: Grounds,
-        *,
-        budget: float | None,
-        model: str | None,
-        say: Callable[[str], None],
-    ) -> None:
-        preflight.require_budget(budget)
+    def __init__(self, repo: Repo, grounds: Grounds, terms: Terms, say: Callable[[str], None]) -> None:
         choice.require(grounds.settings.engine, grounds.settings)
-        self._repo, self._grounds, self._say = repo, grounds, say
-        self._budget, self._model = budget or grounds.settings.budget, model or grounds.settings.model
+        self._repo, self._grounds, self._terms, self._say = repo, grounds, terms, say
+        self._budget = terms.budget or grounds.settings.budget
         self._kept: set[str] = set()
         self.cost_usd = 0.0
         self.over_budget = False
@@ -131,25 +124,12 @@ class AgentRung:
         description = _describe(repo, onto, candidate, paths)
         run = runs.create(repo, runs.choose_name(repo, None, goal))
         refs.move(repo, run.ref, onto, expect="")
-        run.team.members.put(LEAD, Member(LEAD, MemberKind.LEAD, self._model, engine=grounds.settings.engine))
-        run.team.spawn(Member(NAME, MemberKind.WRITER, self._model, engine=grounds.settings.engine))
-        task = board.create(run.team, "teamtree", goal, description, owner=NAME)
+        job = self._terms.job(repo, grounds.settings, goal, onto, check_command=grounds.command)
+        run.team.members.put(LEAD, self._terms.lead(grounds.settings))
+        run.team.spawn(Member(NAME, MemberKind.WRITER, job.model, engine=job.engine))
+        task = board.create(run.team, mail.RUNNER, goal, description, owner=NAME)
         run.team.set_task(task.id, saved=commit_tree(repo, tree, [onto], goal), marked=tuple(paths))
-        sandboxed, left = grounds.forest.sandbox.name != "none", self._budget - self.cost_usd
-        run.begin(
-            Job(
-                goal,
-                str(repo.root),
-                onto,
-                None,
-                grounds.command,
-                left,
-                self._model,
-                sandboxed,
-                onto,
-                purpose=Purpose.MERGE,
-            )
-        )
+        run.begin(replace(job, purpose=Purpose.MERGE, budget=self._budget - self.cost_usd))
         return run
 
     def _clear(self, run: StoredRun, untouched: str) -> None:

@@ -8,13 +8,13 @@ from teamtree.engines.base import Reason, Seat, TurnEnd, Works
 from teamtree.engines.choice import Engines
 from teamtree.errors import BadInput
 from teamtree.runner import disk
-from teamtree.runner.bench import MembersBench
 from teamtree.runner.chatter import Chatter
 from teamtree.runner.hooked import Hooked
 from teamtree.runner.hooking import Hooking
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.radar import Radar
 from teamtree.runner.shells import BorrowedShell, Shell, WriterShell
+from teamtree.runner.vetting import Vetting
 from teamtree.runner.workshop import Workshop
 from teamtree.team import mail
 from teamtree.team.budget import Budget
@@ -99,7 +99,7 @@ class Turns:
             replied=partial(self._replied, name),
             doing=partial(team.set_state, name),
             briefing=partial(self._restate, name),
-            bench=MembersBench(self.hooking, toolbox, desk, shell),
+            overseer=Vetting(self.hooking, toolbox, desk, shell),
         )
         try:
             return await self._engines[member.engine].turn(seat)

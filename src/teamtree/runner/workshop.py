@@ -41,9 +41,7 @@ class Workshop:
                 if tree := await asyncio.to_thread(self._forest.open, self._run.name, member.name):
                     self.trees[member.name] = tree
                 else:
-                    self._team.members.update(
-                        member.name, worktree=None, synced=None, holds=None, captured=None
-                    )
+                    self._team.forget_worktree(member.name)
 
     def untidy(self, member: Member) -> bool:
         """Whether `prepare` has work to do even if the member takes no turn."""

@@ -11,11 +11,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
 from teamtree.errors import BadInput, Stopped
 
 HEAD_BYTES = 10_000
 TAIL_BYTES = 20_000  # Test runners put the verdict last.
+_LAST_BYTES = 1000
 _POLL = 0.05
 _GRACE = 2.0
 
@@ -136,3 +138,9 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         process.wait(_GRACE)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+
+
+def last_words(log: IO[Any]) -> str:
+    """The end of a file that a process writes its errors to."""
+    start = max(0, os.fstat(log.fileno()).st_size - _LAST_BYTES)
+    return os.pread(log.fileno(), _LAST_BYTES, start).decode(errors="replace").strip()

@@ -1,7 +1,6 @@
 """A confined process that is talked to over its standard streams for as long as it lives."""
 
 import asyncio
-import os
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -11,7 +10,7 @@ from typing import IO
 
 import psutil
 
-from teamtree.shell.command import Launch
+from teamtree.shell.command import Launch, last_words
 
 _GRACE = 5.0
 
@@ -22,8 +21,7 @@ class Resident:
     _errors: IO[bytes]
 
     def last_words(self) -> str:
-        start = max(0, os.fstat(self._errors.fileno()).st_size - 1000)
-        return os.pread(self._errors.fileno(), 1000, start).decode(errors="replace").strip()
+        return last_words(self._errors)
 
 
 @asynccontextmanager

@@ -23,7 +23,8 @@ _IN_HOME = (
     *(".aws", ".azure", ".kube", ".docker", ".oci", ".vault-token", ".terraform.d/credentials.tfrc.json"),
     *(".npmrc", ".yarnrc.yml", ".pypirc", ".gem/credentials", ".m2/settings.xml"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gradle/gradle.properties"),
-    *(".claude/.credentials.json", ".claude/settings.json", ".claude.json", ".anthropic", ".gemini"),
+    *(".claude/.credentials.json", ".claude/settings.json", ".claude/.claude.json", ".claude.json"),
+    *(".anthropic", ".gemini"),
     *(".codex/auth.json", ".cache/huggingface/token", ".local/share/opencode/auth.json"),
     *(".local/share/keyrings", ".local/share/uv/credentials", "Library/Keychains", ".mozilla"),
     *(".bash_history", ".zsh_history"),
@@ -33,6 +34,31 @@ _IN_HOME = (
 _IN_CONFIG = (
     *("gh", "hub", "glab-cli", "git/credentials", "gcloud", "anthropic", "op", "github-copilot"),
     *("pypoetry/auth.toml", "containers/auth.json", "rclone", "google-chrome", "chromium"),
+)
+# Each of these variables moves a place in the home folder elsewhere.
+_MOVED_BY = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_CACHE_HOME": ".cache",
+    "ANTHROPIC_CONFIG_DIR": ".config/anthropic",
+    "AZURE_CONFIG_DIR": ".azure",
+    "CARGO_HOME": ".cargo",
+    "CLAUDE_CONFIG_DIR": ".claude",
+    "CLOUDSDK_CONFIG": ".config/gcloud",
+    "CODEX_HOME": ".codex",
+    "DOCKER_CONFIG": ".docker",
+    "GEMINI_CLI_HOME": ".",
+    "GH_CONFIG_DIR": ".config/gh",
+    "GNUPGHOME": ".gnupg",
+    "GRADLE_USER_HOME": ".gradle",
+    "HF_HOME": ".cache/huggingface",
+    "KUBECONFIG": ".kube",
+    "PASSWORD_STORE_DIR": ".password-store",
+    "ZDOTDIR": ".",
+}
+_NAMED_BY = (
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS"),
+    *("HISTFILE", "NETRC", "PGPASSFILE", "SSH_AUTH_SOCK"),
 )
 _SOCKETS = ("/run/docker.sock", "/run/containerd", "/run/podman", "/run/dbus", "/run/systemd/private")
 
@@ -51,11 +77,16 @@ def without_secrets(env: Mapping[str, str], passed: Collection[str]) -> dict[str
 
 def credential_stores() -> list[Path]:
     """Those that exist here, resolved, and the sockets of services that run commands for their callers."""
-    home = str(Path.home())
-    configs = {f"{home}/.config", os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"}
-    names = [f"{home}/{name}" for name in _IN_HOME]
-    names += [f"{config}/{name}" for config in configs for name in _IN_CONFIG]
+    home = Path.home()
+    stores = [*map(Path, _IN_HOME), *(Path(".config", name) for name in _IN_CONFIG)]
+    names = [str(home / store) for store in stores]
+    for variable, usual in _MOVED_BY.items():
+        places = filter(os.path.isabs, os.environ.get(variable, "").split(os.pathsep))
+        inside = [store.relative_to(usual) for store in stores if store.is_relative_to(usual)]
+        names += [str(place / name) for place in places for name in inside]
     names += [*_SOCKETS, f"/run/user/{os.getuid()}/bus", f"/run/user/{os.getuid()}/systemd"]
     names += [f"/run/user/{os.getuid()}/{name}" for name in ("gnupg", "keyring", "podman", "docker.sock")]
-    names += [os.environ.get(name, "") for name in ("SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS")]
-    return sorted({Path(name).resolve() for name in names if os.access(name, os.F_OK)})
+    names += [os.environ.get(name, "") for name in _NAMED_BY]
+    found = {Path(name).resolve() for name in names if os.access(name, os.F_OK)}
+    # People point such names at /dev/null to turn them off, or at a folder that holds all else.
+    return sorted(path for path in found if not (path.is_char_device() or home.is_relative_to(path)))

@@ -1,6 +1,7 @@
 """The run's spending limit. A call reserves its worst case, so calls in flight count against it."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from teamtree.team import prices
@@ -37,6 +38,18 @@ def spend(store: Store) -> dict[str, Spend]:
         member: Spend(calls, read, cached, written, usd, bool(priced))
         for member, calls, read, cached, written, usd, priced in rows
     }
+
+
+def set_total(
+    store: Store, member: str, source: str, calls: int, tokens: Sequence[int], usd: float | None
+) -> None:
+    """For an agent that reports running totals. `tokens` are those read, cached and written."""
+    store.db.execute("REPLACE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?)", (member, source, calls, *tokens, usd))
+
+
+def next_limit(limit_usd: float) -> str:
+    """The --budget to suggest for a run that has reached this limit."""
+    return f"{round(max(1, limit_usd * 2), 2):g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +141,7 @@ class Budget:
         cause = f"The next call does not fit the budget: ${self.used():.2f} of ${self.limit_usd:g} is used."
         if prices.cost(model, Usage()) is None:
             cause += f" {model} has no known price, so each dollar stands for {TOKENS_PER_USD:,} tokens."
-        return f"{cause} To go on: teamtree resume --budget {max(1, self.limit_usd * 2):g}"
+        return f"{cause} To go on: teamtree resume --budget {next_limit(self.limit_usd)}"
 
 
 def _charge(model: str, usage: Usage) -> float:

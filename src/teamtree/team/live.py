@@ -38,7 +38,6 @@ class Live:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._folder = Path(store.db.execute("PRAGMA database_list").fetchone()[2]).parent
         self._pieces: dict[str, list[str]] = {}
         self._changed: set[str] = set()
         self._stored = set(drafts(store))  # A runner that was killed leaves some.
@@ -64,14 +63,14 @@ class Live:
 
     def limits(self, model: str, shares: Mapping[str, float]) -> None:
         """Note the share that is left of each of a model's rate limits."""
-        if shares and is_watched(self._folder):
+        if shares and is_watched(self._store.folder):
             tightest = min((share, limit) for limit, share in shares.items())
             self._store.set_facts(**{f"headroom {model}": (*tightest, time.time())})
 
     def _flush(self) -> None:
         """One write for the whole team."""
         changed, self._changed, self._timer = self._changed, set(), None
-        if changed and is_watched(self._folder):
+        if changed and is_watched(self._store.folder):
             for name in changed:
                 self._pieces[name][:] = ["".join(self._pieces[name])[-DRAFT_CHARACTERS:]]
             self._store.set_facts(**{f"draft {name}": self._pieces[name][0] for name in changed})
@@ -80,21 +79,16 @@ class Live:
     def _erase(self, member: str) -> None:
         if member in self._stored:
             self._stored.remove(member)
-            self._store.db.execute("DELETE FROM facts WHERE key = ?", (f"draft {member}",))
+            self._store.drop_fact(f"draft {member}")
 
 
 def drafts(store: Store) -> dict[str, str]:
     """The end of each reply that is being written, by member."""
-    return {name: store.fact(f"draft {name}", "") for name in _names(store, "draft")}
+    return store.facts_about("draft")
 
 
 def headroom(store: Store) -> Headroom | None:
     """The tightest limit of any model, if one was reported lately."""
-    noted = (store.fact(f"headroom {model}") for model in _names(store, "headroom"))
+    noted = store.facts_about("headroom").values()
     fresh = [Headroom(limit, share) for share, limit, at in noted if time.time() - at < _LIMIT_SECONDS]
     return min(fresh, key=lambda each: each.share, default=None)
-
-
-def _names(store: Store, kind: str) -> list[str]:
-    rows = store.db.execute("SELECT key FROM facts WHERE key GLOB ?", (f"{kind} *",))
-    return [key.partition(" ")[2] for (key,) in rows]

@@ -35,6 +35,11 @@ def take(store: Store, recipient: str) -> list[Mail]:
     return [Mail(sender, body) for _, sender, body in sorted(store.db.execute(query, (recipient,)))]
 
 
+def unread(store: Store, recipient: str) -> list[Mail]:
+    query = "SELECT sender, body FROM mail WHERE recipient = ? AND NOT delivered ORDER BY id"
+    return [Mail(*row) for row in store.db.execute(query, (recipient,))]
+
+
 def waking(store: Store) -> dict[str, set[str]]:
     """Each member that has mail to wake for, with its senders."""
     senders: dict[str, set[str]] = {}

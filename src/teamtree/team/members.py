@@ -1,11 +1,14 @@
 """Who is on the team, and what each member is doing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
+
+from teamtree.team.limits import allows
 
 if TYPE_CHECKING:
-    from teamtree.team.roles import Role
+    from teamtree.team.role_files import Role
 
 LEAD = "lead"
 
@@ -84,14 +87,33 @@ class Member:
     """The worktree's tree when it was last saved. Anything else there must be saved before a reset."""
 
     def playing(self, role: "Role") -> Self:
-        limits: dict[str, Any] = {"tools": role.tools, "disallowed": role.disallowed}
-        return replace(self, role=role.name, role_text=role.body, model=self.model or role.model, **limits)
+        limited = replace(self, tools=role.tools, disallowed=role.disallowed)
+        return replace(limited, role=role.name, role_text=role.body, model=self.model or role.model)
 
     def may_use(self, tool: str) -> bool:
-        from teamtree.team.roles import Role
+        return allows(self.tools, self.disallowed, tool)
 
-        return Role("", "", "", "", self.tools, self.disallowed).allows(tool)
+    @property
+    def is_sidelined(self) -> bool:
+        """Whether a task or a teammate's mail would fail to wake it."""
+        return self.state in (State.FAILED, State.STOPPED, State.HELD)
 
     @property
     def is_writer(self) -> bool:
         return self.kind is MemberKind.WRITER
+
+
+def recruit(
+    name: str,
+    prompt: str,
+    owns: Sequence[str] | None,
+    *,
+    role: str,
+    model: str,
+    engine: str,
+    needs_plan: bool,
+) -> Member:
+    """A teammate as a lead or a team file asks for it: a writer if `owns` is given, even empty."""
+    kind = MemberKind.REVIEWER if owns is None else MemberKind.WRITER
+    plan = Plan.REQUIRED if needs_plan else Plan.NONE
+    return Member(name, kind, model, prompt, tuple(owns or ()), engine, role, plan_state=plan)

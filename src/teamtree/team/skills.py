@@ -1,39 +1,22 @@
 """Skills, in Claude Code's form: a folder with a SKILL.md and supporting files."""
 
-import os
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
 from teamtree.errors import BadInput, Refused, did_you_mean
-from teamtree.git.files import read_file
-from teamtree.git.links import Layout
-from teamtree.git.repo import Repo
 from teamtree.team import frontmatter
+from teamtree.team.skill_folders import Folder
 
-FOLDER = ".claude/skills"
 MAIN = "SKILL.md"
-_LARGEST_FILE = 10_000_000
 _LONGEST_DESCRIPTION = 1500
 _LONGEST_LISTING = 30_000
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0", "")
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$(\d)(?![\d\w]|[.,]\d)|\$ARGUMENTS\b")
-
-
-@dataclass(frozen=True)
-class Folder:
-    source: str
-    """As the user knows it."""
-    files: Callable[[], list[str]]
-    read: Callable[[str], bytes | None]
-    """None unless the path, with its links followed, is a file inside the folder."""
-    on_disk: str = ""
-    """Where a command finds it. Empty for a folder in a commit."""
 
 
 @dataclass(frozen=True)
@@ -59,58 +42,6 @@ class Skill:
         body = self.body.replace("${CLAUDE_SKILL_DIR}", self.folder.on_disk or self.folder.source)
         text = _PLACEHOLDER.sub(value, body)
         return f"{text}\n\nARGUMENTS: {arguments}" if arguments and text == body else text
-
-
-def on_disk(root: Path, *, confined: bool) -> Iterator[Folder]:
-    """The skill folders under `root`. If `confined`, one that is a link must lead to a place below `root`."""
-    root = root.resolve()
-    for path in sorted((root / FOLDER).glob("[!.]*")):
-        if path.is_symlink() or path.is_dir():
-            real = Path(os.path.realpath(path))
-            source = f"{FOLDER}/{path.name}" if confined else str(path)
-            strays = confined and (root not in real.parents or ".git" in real.relative_to(root).parts)
-            yield Folder(source, list, lambda _: None) if strays else _disk_folder(source, real)
-
-
-def _disk_folder(source: str, real: Path) -> Folder:
-    def inside(name: str) -> Path | None:
-        full = Path(os.path.realpath(real / name))
-        parts = full.relative_to(real).parts if full.is_relative_to(real) else ()
-        private = any(part.lower() in (".git", ".env") for part in parts)
-        return full if parts and not private and full.is_file() else None
-
-    def read(name: str) -> bytes | None:
-        if (full := inside(name)) and full.stat().st_size > _LARGEST_FILE:
-            raise Refused(f"{source}/{name} is over {_LARGEST_FILE // 10**6} MB.")
-        return full.read_bytes() if full else None
-
-    def files() -> list[str]:
-        names = []
-        for parent, folders, plain in os.walk(real):
-            folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
-            names += [Path(parent, name).relative_to(real).as_posix() for name in plain]
-        return sorted(filter(inside, names))
-
-    return Folder(source, files, read, str(real))
-
-
-def in_commit(repo: Repo, commit: str) -> Iterator[Folder]:
-    layout = Layout(repo, commit)
-
-    def folder(name: str) -> Folder:
-        prefix = layout.real(f"{FOLDER}/{name}") + "/"
-
-        def read(given: str) -> bytes | None:
-            path = layout.real(posixpath.join(prefix, given))
-            return read_file(repo, commit, path) if path.startswith(prefix) and path in layout.files else None
-
-        names = sorted(path.removeprefix(prefix) for path in layout.files if path.startswith(prefix))
-        return Folder(f"{FOLDER}/{name}", lambda: names, read)
-
-    top = layout.real(FOLDER) + "/"
-    below = {path.removeprefix(top) for path in (*layout.files, *layout.links) if path.startswith(top)}
-    names = {path.partition("/")[0] for path in below if "/" in path or top + path in layout.links}
-    return (folder(name) for name in sorted(names) if not name.startswith("."))
 
 
 def _parse(folder: Folder) -> Skill:

@@ -100,13 +100,14 @@ class Store:
     """One connection, for one thread. Any number of processes may have the same file open."""
 
     def __init__(self, path: Path) -> None:
+        self.folder = path.parent
         self.on_event: Callable[[Event], None] = lambda event: None
         self.cache: dict[str, Any] = {}
         """What has been read from the file. A rollback empties it; so must a process that only watches."""
         self._logged: list[Event] = []
         try:
             db = sqlite3.connect(path, isolation_level=None, timeout=30, factory=_Connection)
-            db.folder = Path(path).parent
+            db.folder = self.folder
             self.db: sqlite3.Connection = db
             version = self.db.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.DatabaseError as error:
@@ -160,6 +161,14 @@ class Store:
         rows = [(key, json.dumps(value)) for key, value in facts.items()]
         with self.transaction():
             self.db.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def drop_fact(self, key: str) -> None:
+        self.db.execute("DELETE FROM facts WHERE key = ?", (key,))
+
+    def facts_about(self, kind: str) -> dict[str, Any]:
+        """The facts whose key is `<kind> <name>`, by name."""
+        rows = self.db.execute("SELECT key, value FROM facts WHERE key GLOB ?", (f"{kind} *",))
+        return {key.partition(" ")[2]: json.loads(value) for key, value in rows}
 
     def log(self, kind: Kind, member: str | None, text: str, **data: Any) -> None:
         now, text = time.time(), storable(text)

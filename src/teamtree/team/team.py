@@ -65,6 +65,11 @@ class Team:
         return [member for member in self.members if member.name != LEAD]
 
     @property
+    def staying(self) -> list[str]:
+        """The names of the members that have not been stopped."""
+        return [member.name for member in self.members if member.state is not State.STOPPED]
+
+    @property
     def ownership(self) -> "Ownership":
         from teamtree.team.ownership import Ownership  # `status` has no need of pathspec.
 
@@ -115,6 +120,10 @@ class Team:
             if not (member.state is state is State.WORKING):  # Tool events tell that story.
                 self.store.log(Kind.MEMBER, name, state.with_detail(detail), state=state)
 
+    def forget_worktree(self, name: str) -> None:
+        """The writer's worktree is gone. Its task goes on from what was saved."""
+        self.members.update(name, worktree=None, synced=None, holds=None, captured=None)
+
     def tell(self, name: str, text: str, *, wakes: bool = True) -> None:
         """Mail from the runner itself."""
         mail.post(self.store, mail.RUNNER, name, text, wakes=wakes)
@@ -161,13 +170,8 @@ class Team:
             freed = [task for task in mine if task.status in (Status.PENDING, Status.IN_PROGRESS)]
             for task in freed:
                 self.set_task(task.id, owner=None, status=Status.PENDING, nudged=False)
-            gone: dict[str, Any] = {
-                "in_turn": False,
-                "interrupted": False,
-                "plan_state": Plan.NONE,
-                "leave_by": 0,
-            }
-            self.members.update(name, owns=(), requested=(), **gone)
+            self.members.update(name, owns=(), requested=(), plan_state=Plan.NONE)
+            self.members.update(name, in_turn=False, interrupted=False, leave_by=0)
             self.set_state(name, State.STOPPED, why)
             news = (
                 f" Now unassigned, with any work so far saved: {', '.join(map(str, freed))}." if freed else ""

@@ -1,6 +1,7 @@
 """One member's conversation with its model. Rows are only ever added."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,22 @@ class Transcript:
             known.append(Entry(number, role, json.loads(content)))
         return list(known)
 
+    def after(self, entry: int) -> Iterator[Entry]:
+        """All that came after the entry with this id, whether or not the conversation restarted since."""
+        query = "SELECT id, role, content FROM transcript WHERE member = ? AND id > ? ORDER BY id"
+        for number, role, content in self.store.db.execute(query, (self.member, entry)):
+            yield Entry(number, role, json.loads(content))
+
+    def result_of(self, call: str) -> dict[str, Any] | None:
+        """What `keep_result` stored for the call with this key."""
+        query = "SELECT result FROM calls WHERE member = ? AND key = ?"
+        row = self.store.db.execute(query, (self.member, call)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def keep_result(self, call: str, result: dict[str, Any]) -> None:
+        """Call it in the transaction of the call's effect, so that a crash cannot make it act twice."""
+        self.store.db.execute("INSERT INTO calls VALUES (?, ?, ?)", (self.member, call, json.dumps(result)))
+
     def append(self, role: str, content: list[Block], *, restarts: bool = False) -> Entry:
         """Add a message. With `restarts`, the conversation begins again from it."""
         row = (self.member, role, json.dumps(content), restarts)
@@ -61,3 +78,8 @@ class Transcript:
             letters = mail.take(self.store, self.member)
             blocks = [{"type": "text", "text": str(letter)} for letter in letters]
             return self.append("user", blocks) if blocks else None
+
+
+def has_replies(store: Store) -> bool:
+    """Whether any model has answered in this run."""
+    return bool(store.db.execute("SELECT 1 FROM transcript WHERE role = 'assistant'").fetchone())

@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
 
 from teamtree.errors import Refused
-from teamtree.shell.command import Launch
+from teamtree.shell.command import Launch, last_words
 from teamtree.team.servers import Definition
 from teamtree.tools.remote import Offer
 from teamtree.tools.spec import ToolResult
@@ -111,8 +111,7 @@ class Connection:
                         await anyio.sleep_forever()
             except Exception as error:  # Whatever a server does, the run goes on.
                 self._cause = _cause(error)
-            start = max(0, os.fstat(errors.fileno()).st_size - 1000)
-            self._last_words = os.pread(errors.fileno(), 1000, start).decode(errors="replace").strip()
+            self._last_words = last_words(errors)
 
     async def _transport(self, stack: AsyncExitStack, errors: TextIO) -> Any:
         target = self._target

@@ -1,12 +1,11 @@
 """The lead's own tools."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import Field, PrivateAttr
 
 from teamtree.errors import Refused
-from teamtree.team.members import Member, MemberKind, Plan, State
+from teamtree.team.members import State, recruit
 from teamtree.team.ownership import Ownership
 from teamtree.team.team import Team
 from teamtree.tools.desk import Desk, TeamTool, Tool
@@ -61,14 +60,18 @@ class Spawn(Dividing):
     requirePlan: bool = Field(False, description="It changes nothing until its plan is approved.")
 
     def divide(self, desk: Desk) -> str:
-        kind = MemberKind.REVIEWER if self.owns is None else MemberKind.WRITER
-        plan = Plan.REQUIRED if self.requirePlan else Plan.NONE
-        wanted = Member(
-            self.name, kind, self.model, self.prompt, tuple(self.owns or ()), self.engine, self.role
+        wanted = recruit(
+            self.name,
+            self.prompt,
+            self.owns,
+            role=self.role,
+            model=self.model,
+            engine=self.engine,
+            needs_plan=self.requirePlan,
         )
-        member = desk.team.spawn(desk.enlist(replace(wanted, plan_state=plan)))
+        member = desk.team.spawn(desk.enlist(wanted))
         owns = f" that owns {', '.join(member.owns) or 'nothing'}" if member.is_writer else ""
-        return f"{member.name} is a {kind}{owns}. It starts with its first task or mail."
+        return f"{member.name} is a {member.kind}{owns}. It starts with its first task or mail."
 
 
 class SetOwnership(Dividing):

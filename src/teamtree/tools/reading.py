@@ -30,6 +30,13 @@ def fitting(lines: Iterable[str], most: int) -> list[str]:
     return kept
 
 
+def as_text(path: str, data: bytes) -> str:
+    """A file as a model is shown it: with no byte order mark or CRLF. Refuses a binary one."""
+    if b"\0" in data[:8000]:
+        raise Refused(f"{path} is a binary or UTF-16 file of {len(data)} bytes.")
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
 def is_utf8(data: bytes) -> bool:
     return data.decode(errors="replace").encode() == data
 
@@ -68,17 +75,13 @@ class Read(Looking):
     def look(self, view: View) -> str:
         path = view.resolve(self.file_path)
         data = view.read(path)
-        if b"\0" in data[:8000]:
-            raise Refused(f"{path} is a binary or UTF-16 file of {len(data)} bytes.")
         if not data:
             return f"{path} is empty."
-        lines = data.decode("utf-8-sig", errors="replace").removesuffix("\n").split("\n")
+        lines = as_text(path, data).removesuffix("\n").split("\n")
         first = max(self.offset, 1)
         if first > len(lines):
             raise Refused(f"{path} has only {len(lines)} lines.")
-        numbered = (
-            f"{number}\t{line.removesuffix(chr(13))}" for number, line in enumerate(lines[first - 1 :], first)
-        )
+        numbered = (f"{number}\t{line}" for number, line in enumerate(lines[first - 1 :], first))
         shown = fitting(numbered, self.limit)
         if (last := first + len(shown) - 1) < len(lines):
             shown.append(f"[Lines {first} to {last} of {len(lines)}. Go on with offset={last + 1}.]")

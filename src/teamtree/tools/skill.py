@@ -8,7 +8,7 @@ from teamtree.errors import Refused, did_you_mean
 from teamtree.team.skills import MAIN, Skills
 from teamtree.tools.blocking import blocking
 from teamtree.tools.desk import Desk, Tool
-from teamtree.tools.reading import MAX_OUTPUT, fitting
+from teamtree.tools.reading import MAX_OUTPUT, as_text, fitting
 
 
 def skill_tool(skills: Skills) -> type[Tool]:
@@ -55,6 +55,4 @@ def _file(skills: Skills, name: str, path: str) -> str:
     if data is None:
         hint = did_you_mean(path, folder.files()[:500]) or "Only files inside its folder can be read."
         raise Refused(f"The skill {name} has no file {path}.", hint)
-    if b"\0" in data[:8000]:
-        raise Refused(f"{path} is a binary or UTF-16 file of {len(data)} bytes.")
-    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return as_text(path, data)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from teamtree.errors import Refused
 from teamtree.team import board, mail
-from teamtree.team.members import LEAD, State
+from teamtree.team.members import LEAD
 from teamtree.team.patterns import normalise
 from teamtree.team.tasks import Status, Task, blockers
 from teamtree.team.team import Team
@@ -37,8 +37,7 @@ class SendMessage(TeamTool):
     def act(self, desk: Desk) -> str:
         team = desk.team
         if self.to.strip() == "*":
-            present = [member for member in team.members if member.state is not State.STOPPED]
-            names = [member.name for member in present if member.name != desk.name]
+            names = [name for name in team.staying if name != desk.name]
         else:
             names = [team.present(self.to).name]
         if names in ([], [desk.name]):
@@ -91,7 +90,7 @@ def roster(team: Team, reader: str) -> str:
     lines = []
     for member in team.teammates:
         owns = f", owns {', '.join(member.owns) or 'nothing'}" if member.is_writer else ""
-        trouble = f" [{member.state}]" * (member.state in (State.STOPPED, State.FAILED, State.HELD))
+        trouble = f" [{member.state}]" * (member.is_sidelined)
         lines.append(f"- {member.name}{' (you)' * (member.name == reader)}: {member.kind}{owns}{trouble}")
     if shared := team.ownership.shared:
         lines.append(f"Shared by all writers: {', '.join(shared)}")

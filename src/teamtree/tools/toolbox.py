@@ -1,7 +1,6 @@
 """Which tools a member has, and how one call is checked, run and recorded."""
 
 import inspect
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 from teamtree.errors import Refused, TeamtreeError, did_you_mean
 from teamtree.team.members import MemberKind, State
 from teamtree.team.store import Kind, storable
+from teamtree.team.transcript import Transcript
 from teamtree.tools.consent import AnswerPlan, AnswerShutdown, Shutdown, SubmitPlan
 from teamtree.tools.desk import Desk, TeamTool, Tool
 from teamtree.tools.leading import Conflicts, SetOwnership, Share, Spawn
@@ -20,18 +20,8 @@ from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
 from teamtree.tools.teamwork import RequestFiles, SendMessage, TaskCreate, TaskGet, TaskList, TaskUpdate
 from teamtree.tools.writing import Bash, Edit, Write
 
-COMMON: tuple[type[Tool], ...] = (
-    Read,
-    Glob,
-    Grep,
-    Diff,
-    SendMessage,
-    TaskCreate,
-    TaskList,
-    TaskGet,
-    TaskUpdate,
-)
-
+_LOOKING = (Read, Glob, Grep, Diff)
+COMMON: tuple[type[Tool], ...] = (*_LOOKING, SendMessage, TaskCreate, TaskList, TaskGet, TaskUpdate)
 TOOLS: dict[MemberKind, tuple[type[Tool], ...]] = {
     MemberKind.LEAD: (*COMMON, Spawn, SetOwnership, Share, Conflicts, AnswerPlan, Shutdown),
     MemberKind.REVIEWER: (*COMMON, Bash, SubmitPlan, AnswerShutdown),
@@ -61,6 +51,7 @@ class Toolbox:
     ) -> None:
         """`on_act` is told of each change to the team's state, as it is made, with the tasks it changed."""
         self._desk, self._store, self._on_act = desk, desk.team.store, on_act
+        self._transcript = Transcript(self._store, desk.name)
         self._tools = {tool.__name__: tool for tool in tools}
         self.specs = tuple(map(spec, tools))
         self._failed: ToolCall | None = None
@@ -139,15 +130,13 @@ class Toolbox:
         return result
 
     def _recall(self, call: ToolCall) -> ToolResult | None:
-        query = "SELECT result FROM calls WHERE member = ? AND key = ?"
-        row = self._store.db.execute(query, (self._desk.name, call.key)).fetchone()
-        return ToolResult(**json.loads(row[0])) if row else None
+        kept = self._transcript.result_of(call.key)
+        return ToolResult(**kept) if kept else None
 
     def _record(self, tool: Tool, call: ToolCall, given: str | ToolResult) -> ToolResult:
         result = ToolResult(given) if isinstance(given, str) else given
         if not tool.repeatable:
-            row = (self._desk.name, call.key, json.dumps(vars(result)))
-            self._store.db.execute("INSERT INTO calls VALUES (?, ?, ?)", row)
+            self._transcript.keep_result(call.key, vars(result))
         if result.ends_turn:  # Stored with the effect, or a crash here would cost a closing call.
             self._desk.team.members.update(self._desk.name, in_turn=False)
         return result

@@ -38,7 +38,10 @@ def delete(path: Path) -> None:
 def delete_large(folder: Path) -> None:
     """`delete`, in threads. With very many files, most of the time goes on waiting for the disk."""
     parts = [folder] if is_plain(folder) else []
-    while len(parts) < _PARTS and (deeper := [inner for part in parts for inner in _subfolders(part)]):
+    while len(parts) < _PARTS:
+        deeper = [inner for part in parts for inner in _subfolders(part) or [part]]
+        if deeper == parts:
+            break
         parts = deeper
     with ThreadPoolExecutor(_DELETERS) as pool:
         pool.map(partial(shutil.rmtree, ignore_errors=True), parts)

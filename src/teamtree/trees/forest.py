@@ -14,24 +14,21 @@ from teamtree.shell.command import Outcome
 from teamtree.shell.sandbox import Sandbox
 from teamtree.trees import pool
 from teamtree.trees.registry import Registry
-from teamtree.trees.site import Site
+from teamtree.trees.site import Site, Trust
 from teamtree.trees.tree import SetupFailed, Tree
 
 
 class Forest:
-    """`repo` is the user's checkout. Unless `trusted`, code gets no secrets, and its own pool and caches."""
+    """`repo` is the user's checkout."""
 
-    def __init__(self, repo: Repo, settings: Settings, sandbox: Sandbox, *, trusted: bool = True) -> None:
+    def __init__(
+        self, repo: Repo, settings: Settings, sandbox: Sandbox, *, trust: Trust = Trust.TRUSTED
+    ) -> None:
         self.repo = repo
         self.settings = settings
         self.sandbox = sandbox
-        self._site = Site(repo, settings, sandbox, trusted)
+        self._site = Site(repo, settings, sandbox, trust)
         self._registry = Registry(self._site)
-
-    def path(self, run: str, name: str) -> Path:
-        """Where the tree is, or would be made."""
-        entry = self._registry.entries().get(key := _key(run, name))
-        return entry.path if entry else self._site.area / key
 
     def agent_state(self, run: str, name: str) -> Path:
         """A folder for a member's agent program, which no other command can read."""

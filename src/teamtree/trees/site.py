@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -27,12 +28,27 @@ def lock(path: Path) -> FileLock:
     return FileLock(path, poll_interval=0.003)
 
 
+class Trust(StrEnum):
+    """Whose code runs. Each kind has its own pool and caches, so none can plant a package for another."""
+
+    TRUSTED = "trusted"
+    """The user's and their team's."""
+    UNTRUSTED = "untrusted"
+    """A stranger's. It gets no secrets and none of the user's local files."""
+    SEALED = "sealed"
+    """The user's alone, with no change or command of an agent's."""
+
+
 @dataclass(frozen=True)
 class Site:
     repo: Repo
     settings: Settings
     sandbox: Sandbox
-    trusted: bool
+    trust: Trust
+
+    @property
+    def trusted(self) -> bool:
+        return self.trust is not Trust.UNTRUSTED
 
     @cached_property
     def main(self) -> Path:
@@ -76,7 +92,7 @@ class Site:
     @cached_property
     def area(self) -> Path:
         """The part of `root` for code with this much trust."""
-        return self.root if self.trusted else self.root / ".untrusted"
+        return self.root if self.trust is Trust.TRUSTED else self.root / f".{self.trust}"
 
     @cached_property
     def caches(self) -> Path:
@@ -84,7 +100,7 @@ class Site:
 
     @property
     def cache(self) -> Path:
-        return self.caches / ("trusted" if self.trusted else "untrusted")
+        return self.caches / self.trust
 
     @property
     def agents(self) -> Path:

@@ -1,8 +1,8 @@
 """The pages that grow: the team's activity, and each member's transcript. Only new rows are read."""
 
-import json
 import re
 from collections import defaultdict
+from itertools import chain
 
 from rich.text import Text
 
@@ -14,7 +14,7 @@ from teamtree.runner.runs import StoredRun
 from teamtree.team import mail
 from teamtree.team.members import Member
 from teamtree.team.store import Event, Kind
-from teamtree.team.transcript import Block
+from teamtree.team.transcript import Block, Transcript
 from teamtree.tui.lines import FAINT, Entry, lines
 
 _STYLES = {
@@ -35,7 +35,6 @@ class Feeds:
         self.activity: list[Text] = []
         self.merges: list[Text] = []
         self._last_event = 0
-        self._events: dict[str, list[Event]] = defaultdict(list)
         self._transcripts: dict[str, list[Text]] = defaultdict(list)
         self._calls: dict[str, dict[str, Text]] = defaultdict(dict)
         """Each member's calls that have no result yet. A call is shown with its result."""
@@ -44,8 +43,6 @@ class Feeds:
     def catch_up(self) -> None:
         for event in self._run.store.events(self._last_event):
             self._last_event = event.id
-            for name in {event.member, event.data.get("to")} - {None}:
-                self._events[str(name)].append(event)
             if event.kind not in (Kind.TOOL, Kind.MEMBER) or event.data.get("state") in ("failed", "stopped"):
                 self.activity += [_event(event)] if notable(event, self._run) else []
             if event.kind is Kind.MERGE:
@@ -53,25 +50,18 @@ class Feeds:
 
     def transcript(self, member: Member) -> list[Text]:
         """All that it was told and did, also before a compaction, and then its unread mail."""
-        name, db = member.name, self._run.store.db
+        name, store = member.name, self._run.store
         kept, calls = self._transcripts[name], self._calls[name]
-        if member.engine != "api":  # Other engines keep the conversation themselves.
-            for event in self._events[name][self._read[name] :]:
-                kept += lines("".join(event_cells(event, full=True)), _STYLES.get(event.kind, ""))
-            self._read[name] = len(self._events[name])
-            return kept
-        query = "SELECT id, role, content FROM transcript WHERE member = ? AND id > ? ORDER BY id"
-        for number, role, content in db.execute(query, (name, self._read[name])):
-            self._read[name] = number
-            for block in json.loads(content):
+        for entry in Transcript(store, name).after(self._read[name]):
+            self._read[name] = entry.id
+            for block in entry.content:
                 if block["type"] == "tool_use":
                     calls[block["id"]] = _call(block)
                 elif call := calls.pop(block.get("tool_use_id", ""), None):
                     kept.append(call)
-                kept += _block(role, block)
-        unread = db.execute("SELECT sender, body FROM mail WHERE recipient = ? AND NOT delivered", (name,))
-        waiting = [line for sender, body in unread for line in _mail(sender, body, ", not read yet")]
-        return [*kept, *calls.values(), *waiting]
+                kept += _block(entry.role, block)
+        unread = [_mail(each.sender, each.body, ", not read yet") for each in mail.unread(store, name)]
+        return [*kept, *calls.values(), *chain.from_iterable(unread)]
 
 
 def _event(event: Event, indent: str = "") -> Text:

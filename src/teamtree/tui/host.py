@@ -5,10 +5,11 @@ from collections.abc import Callable
 from contextlib import closing
 
 from teamtree.errors import TeamtreeError
-from teamtree.runner import preflight, requests, session
+from teamtree.runner import reopening, session
 from teamtree.runner.grounds import Grounds
 from teamtree.runner.playbook import Playbook
 from teamtree.runner.runs import StoredRun
+from teamtree.team import requests
 
 Opener = Callable[[StoredRun, Grounds], Playbook]
 
@@ -51,7 +52,7 @@ class Host:
         try:
             run = StoredRun(self._repo, self._name)
             with closing(run.store):
-                self._grounds = grounds or preflight.before_resuming(run)
+                self._grounds = grounds or reopening.before_resuming(run)
                 session.drive(self._opener(run, self._grounds), lambda event: None, budget)
         except Exception as error:  # The main thread raises it, once the terminal is restored.
             if isinstance(error, TeamtreeError) and not grounds:

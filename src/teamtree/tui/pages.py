@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from teamtree.conflicts.model import Pair
+from teamtree.render.runs import task_row
 from teamtree.render.terminal import columns
+from teamtree.runner.report import MetPair
 from teamtree.team.members import LEAD, Member
 from teamtree.team.tasks import Status, Task
 from teamtree.tui.lines import FAINT, TITLE, lines, section
@@ -25,11 +26,7 @@ def _table(rows: Sequence[Sequence[str]]) -> list[Text]:
 
 
 def _tasks(scene: Scene, chosen: Sequence[Task]) -> list[Text]:
-    rows = []
-    for task in chosen:
-        waits = [key for key in task.blocked_by if not scene.tasks[key].closed]
-        after = f" (after {', '.join(waits)})" * bool(waits)
-        rows.append((task.id, task.status, task.owner or "-", task.subject + after))
+    rows = [task_row(scene.tasks, task) for task in chosen]
     return [Text(row, _STYLES.get(task.status, "")) for row, task in zip(columns(rows), chosen, strict=True)]
 
 
@@ -49,14 +46,7 @@ def ownership(scene: Scene) -> list[Text]:
 
 def conflicts(scene: Scene, matrix: list[Text], merges: list[Text]) -> list[Text]:
     queue = [task for task in scene.tasks.values() if task.status is Status.MERGING]
-    met = []
-    for each in scene.conflicts:
-        pair = Pair.from_json(each.pair)
-        settled = each.settled or all(scene.tasks[key].closed for key in each.tasks)
-        paths = ", ".join(file.path for file in pair.files)
-        met.append(
-            (" and ".join(sorted((pair.a, pair.b))), pair.verdict, "settled" if settled else "open", paths)
-        )
+    met = [_met_row(each) for each in scene.conflicts]
     return [
         *section(f"Merge queue (team branch: {scene.job.check})", _tasks(scene, queue), "Nothing waits."),
         *matrix,
@@ -64,6 +54,11 @@ def conflicts(scene: Scene, matrix: list[Text], merges: list[Text]) -> list[Text
         *section("Met during the run", _table(met)),
         *section("Merges", merges),
     ]
+
+
+def _met_row(met: MetPair) -> tuple[str, ...]:
+    pair, paths = met.pair, ", ".join(file.path for file in met.pair.files)
+    return " and ".join(sorted((pair.a, pair.b))), pair.verdict, "settled" if met.settled else "open", paths
 
 
 def plan(member: Member) -> list[Text]:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from teamtree.runner.runs import Job, StoredRun
+from teamtree.runner.jobs import Job
+from teamtree.runner.report import MetPair, met_pairs
+from teamtree.runner.runs import StoredRun
 from teamtree.team import live
 from teamtree.team.budget import Spend, spend
 from teamtree.team.members import Member, Plan, State
 from teamtree.team.tasks import Task
-from teamtree.team.team import MetConflict
 
 
 class Standing(StrEnum):
@@ -25,7 +26,7 @@ class Scene:
     members: dict[str, Member]
     tasks: dict[str, Task]
     shared: list[str]
-    conflicts: list[MetConflict]
+    conflicts: tuple[MetPair, ...]
     spend: dict[str, Spend]
     drafts: dict[str, str]
     headroom: live.Headroom | None
@@ -54,7 +55,7 @@ def look(run: StoredRun, running: bool) -> Scene:
         {member.name: member for member in team.members},
         {task.id: task for task in team.tasks},
         store.fact("shared", []),
-        list(team.conflicts),
+        met_pairs(team),
         spend(store),
         live.drafts(store) if running else {},
         live.headroom(store),

@@ -13,8 +13,9 @@ from uuid import uuid4
 
 from acp import RequestError, schema
 
+from teamtree.engines import history
 from teamtree.engines.acp.memory import Memory
-from teamtree.engines.base import Bench, Seat
+from teamtree.engines.base import Overseer, Seat
 from teamtree.engines.bridge import NAME
 from teamtree.team.live import Live
 from teamtree.team.members import State
@@ -70,8 +71,8 @@ class Use:
 
 
 class Client:
-    def __init__(self, seat: Seat, bench: Bench, memory: Memory, live: Live) -> None:
-        self._seat, self._bench, self._memory, self._live = seat, bench, memory, live
+    def __init__(self, seat: Seat, overseer: Overseer, memory: Memory, live: Live) -> None:
+        self._seat, self._overseer, self._memory, self._live = seat, overseer, memory, live
         self._store = seat.transcript.store
         names = "|".join(re.escape(tool.name) for tool in seat.tools)
         self._team_title = re.compile(rf"^(?:Tool: |mcp\W*_*)?{NAME}[_/.]+({names})\b|^({names}) \({NAME}")
@@ -128,12 +129,12 @@ class Client:
         if not await self._vet([ToolCall(uuid4().hex, "Write", {"file_path": path, "content": content})]):
             raise RequestError(-32603, f"{path} may not be written. Mail from the runner says why.")
         # In the sandbox, because the agent could swap a folder for a link after the path was checked.
-        tree, data = await self._bench.tree(), storable(content).encode()
+        tree, data = await self._overseer.tree(), storable(content).encode()
         command = f"mkdir -p -- {shlex.quote(os.path.dirname(path) or '.')} && cat > {shlex.quote(path)}"  # noqa: PTH120
         outcome = await blocking(lambda stop: tree.run(command, timeout=60, stop=stop, stdin=data))
         if not outcome.ok:
             raise RequestError(-32603, outcome.output)
-        await self._bench.look_back()
+        await self._overseer.look_back()
 
     async def catch_up(self, call: ToolCall) -> None:
         """Wait for the changes that come before a team tool's call. An agent may start all calls at once."""
@@ -159,14 +160,12 @@ class Client:
         self._drafting.close()
         if said:
             self.last_words = said
-            with self._store.transaction():
-                self._seat.transcript.append("assistant", [{"type": "text", "text": said}])
-                self._store.log(Kind.SAID, self._seat.name, said)
+            history.keep_reply(self._seat, [history.text(said)])
 
     async def _vet(self, calls: list[ToolCall]) -> bool:
         async with self._vetting:
             for call in calls:
-                if not await self._bench.vet(call):
+                if not await self._overseer.vet(call):
                     self.denied = True
                     return False
         return True
@@ -205,6 +204,6 @@ class Client:
         self._memory.acknowledge()
         try:
             if use.kind in _CHANGING:
-                await self._bench.look_back()
+                await self._overseer.look_back()
         finally:
             self._open.pop(key, None)

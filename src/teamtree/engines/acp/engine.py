@@ -19,9 +19,10 @@ from teamtree.engines.acp.memory import Memory
 from teamtree.engines.acp.programs import Program
 from teamtree.engines.acp.prompts import prompt
 from teamtree.engines.acp.session import AUTH_REQUIRED, open_session
-from teamtree.engines.base import Bench, Reason, Seat, TurnEnd, Works
+from teamtree.engines.base import Overseer, Reason, Seat, TurnEnd, Works
 from teamtree.engines.bridge import LONGEST_LINE, Bridge, Door
 from teamtree.shell.resident import Resident, resident
+from teamtree.team.budget import next_limit
 from teamtree.team.live import Live
 from teamtree.team.store import storable
 from teamtree.tools.spec import ToolCall, ToolResult
@@ -43,9 +44,9 @@ class AcpEngine:
 
     async def turn(self, seat: Seat) -> TurnEnd:
         self.program.require()
-        assert seat.bench
+        assert seat.overseer
         deadline = time.monotonic() + self.program.limits.turn_timeout
-        while not (end := await _Stint(self, seat, seat.bench, deadline).play()):
+        while not (end := await _Stint(self, seat, seat.overseer, deadline).play()):
             pass
         return replace(end, text=storable(end.text))
 
@@ -56,9 +57,7 @@ class AcpEngine:
         budget, name, most = self.works.budget, self.program.name, self.program.limits.max_turns
         if (used := budget.used()) >= budget.limit_usd:
             cause = f"The budget is spent: ${used:.2f} of ${budget.limit_usd:g} is used."
-            return TurnEnd(
-                Reason.BUDGET, f"{cause} To go on: teamtree resume --budget {max(1, used * 2):.3g}"
-            )
+            return TurnEnd(Reason.BUDGET, f"{cause} To go on: teamtree resume --budget {next_limit(used)}")
         if memory.saved.usd is None and self.prompts[seat.name] >= most:
             cause = f"{name} reports no cost, and {seat.name} has had its {most} turns (max_turns)."
             return TurnEnd(Reason.BUDGET, f"{cause} To go on: teamtree resume")
@@ -66,10 +65,10 @@ class AcpEngine:
 
 
 class _Stint:
-    def __init__(self, engine: AcpEngine, seat: Seat, bench: Bench, deadline: float) -> None:
-        self._engine, self._program, self._seat, self._bench = engine, engine.program, seat, bench
-        self._deadline, self._lease, self._memory = deadline, bench.lease(), Memory(seat)
-        self._client = Client(seat, bench, self._memory, engine.live)
+    def __init__(self, engine: AcpEngine, seat: Seat, overseer: Overseer, deadline: float) -> None:
+        self._engine, self._program, self._seat, self._overseer = engine, engine.program, seat, overseer
+        self._deadline, self._lease, self._memory = deadline, overseer.lease(), Memory(seat)
+        self._client = Client(seat, overseer, self._memory, engine.live)
         tools = tuple(tool for tool in seat.tools if tool.name not in _BROUGHT)
         self._bridge = Bridge(
             replace(seat, call=self._call), tools, before=self._client.catch_up, hold_last=True
@@ -86,7 +85,7 @@ class _Stint:
             if not memory.saved.in_turn:
                 return TurnEnd(Reason.SAID)
             memory.note(prompt("go_on"))
-        tree, state = await self._bench.tree(), works.forest.agent_state(works.folder.name, seat.name)
+        tree, state = await self._overseer.tree(), works.forest.agent_state(works.folder.name, seat.name)
         if not memory.saved.session:
             await asyncio.to_thread(files.delete, state)  # An earlier run may have had the same name.
         try:
@@ -116,7 +115,7 @@ class _Stint:
         finally:
             self._calling, self._client.last_sign = False, time.monotonic()
         self._tool_ended = result.ends_turn
-        return replace(result, ends_turn=result.ends_turn or self._bench.lease() != self._lease)
+        return replace(result, ends_turn=result.ends_turn or self._overseer.lease() != self._lease)
 
     async def _attend(self, running: Resident, door: Door, cwd: str) -> TurnEnd | None:
         process = running.process
@@ -130,7 +129,7 @@ class _Stint:
                     return TurnEnd(Reason.TOOL, self._client.last_words) if self._tool_ended else None
                 if talk.done():
                     return await self._outcome(talk, running)
-                if not self._calling and self._bench.lease() != self._lease:
+                if not self._calling and self._overseer.lease() != self._lease:
                     return None
                 if end := self._overdue():
                     return end

@@ -1,14 +1,15 @@
 """What is stored about a member's session: which one it is, what it has been told, and what it has cost."""
 
-import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from acp import schema
 
+from teamtree.engines import history
 from teamtree.engines.acp.prompts import prompt
 from teamtree.engines.base import Seat
 from teamtree.team import mail
+from teamtree.team.budget import set_total
 
 _RECAP_CHARACTERS = 60_000
 _BLOCK_CHARACTERS = 4000
@@ -37,9 +38,9 @@ class Memory:
         saved = self.saved = replace(self.saved, **changes)
         with self._store.transaction():
             self._store.set_facts(**{self._key: asdict(saved)})
-            if saved.prompts:  # An agent reports a session's totals, so its row is replaced.
-                row = (self._seat.name, f"{saved.engine} {saved.session}", saved.prompts, *saved.tokens)
-                self._store.db.execute("REPLACE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, saved.usd))
+            if saved.prompts:
+                source = f"{saved.engine} {saved.session}"
+                set_total(self._store, self._seat.name, source, saved.prompts, saved.tokens, saved.usd)
 
     def begin(self, engine: str, session: str, cwd: str) -> None:
         self.saved = Saved(engine, session, cwd, self.saved.heard, self.saved.in_turn)
@@ -65,19 +66,13 @@ class Memory:
 
     def recap(self) -> list[str]:
         """What a new session must be told of an earlier one."""
-        lines = [
-            json.dumps({"role": entry.role} | block, ensure_ascii=False)[:_BLOCK_CHARACTERS]
-            for entry in self._seat.transcript.entries()[1:]
-            if entry.id <= self.saved.heard
-            for block in entry.content
-        ]
-        record = "\n".join(lines)[-_RECAP_CHARACTERS:]
+        heard = (entry for entry in self._seat.transcript.entries()[1:] if entry.id <= self.saved.heard)
+        record = "\n".join(line[:_BLOCK_CHARACTERS] for line in history.recount(heard))[-_RECAP_CHARACTERS:]
         return [self._seat.briefing(), prompt("recap", record=record)] if self.saved.heard else []
 
     def cut_short(self) -> None:
         """An agent does not price a model call that it abandons, so the cost is known to be too low."""
-        row = (self._seat.name, f"{self.saved.engine} unreported")
-        self._store.db.execute("REPLACE INTO spend VALUES (?, ?, 0, 0, 0, 0, NULL)", row)
+        set_total(self._store, self._seat.name, f"{self.saved.engine} unreported", 0, (0, 0, 0), None)
 
     def charge(self, update: schema.UsageUpdate) -> None:
         """A cost of nothing, as under a subscription, would never stop a run. It counts as unknown."""

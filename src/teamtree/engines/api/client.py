@@ -17,9 +17,8 @@ from teamtree.engines.api.reply import Reply
 CONNECT_SECONDS = 10
 LONGEST_CALL_SECONDS = 3600
 
-_NO_SUCH_MODEL = re.compile(
-    r"model identifier|inference profile", re.IGNORECASE
-)  # Bedrock gives these a 400.
+# Bedrock gives these a 400.
+_NO_SUCH_MODEL = re.compile(r"model identifier|inference profile", re.IGNORECASE)
 _TOO_LONG = re.compile(r"too long|context[ _](length|limit|size|window)", re.IGNORECASE)
 # An error in mid-stream comes under status 200, and only its type says what it is.
 _STATUSES: dict[str | None, int] = {

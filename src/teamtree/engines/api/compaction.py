@@ -1,6 +1,5 @@
 """Replace a full context with the member's own notes, its briefing, and the mail it has not answered."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from teamtree.engines.base import Seat
 from teamtree.engines.models import Model
 from teamtree.phrases import abridged
 from teamtree.team.store import Kind
-from teamtree.team.transcript import Block, Entry
+from teamtree.team.transcript import Entry
 
 NOTES_TOKENS = 8192
 SMALLEST_RECORD = 8000
@@ -22,10 +21,8 @@ SMALLEST_RECORD = 8000
 async def compact(caller: Caller, seat: Seat, model: Model, *, fits: bool) -> None:
     """`fits` says that the server may still take the history as it is, and read it from the cache."""
     entries = seat.transcript.entries()
-    mail = history.news(entries)
-    unread = set(map(id, mail))
-    past = [Entry(e.id, e.role, [block for block in e.content if id(block) not in unread]) for e in entries]
-    record = "\n\n".join(line for entry in past for block in entry.content if (line := _line(entry, block)))
+    past = history.without(entries, history.news(entries))
+    record = "\n\n".join(history.recount(past))
     notes = ""
     for request in _requests(seat, model, past if fits else [], record):
         with suppress(ContextFull):
@@ -52,14 +49,3 @@ def _requests(seat: Seat, model: Model, past: list[Entry], record: str) -> Itera
     for share in (1, 3, 9):
         shown = Entry(0, "user", [history.text(prompt("record", record=abridged(record, size // share)))])
         yield partial(bodies.request, seat, model, [shown, ask], tools=False)
-
-
-def _line(entry: Entry, block: Block) -> str:
-    match block["type"]:
-        case "text":
-            return f"[{'You said' if entry.role == 'assistant' else 'You were sent'}]\n{block['text']}"
-        case "tool_use":
-            return f"[You called {block['name']}]\n{json.dumps(block['input'], ensure_ascii=False)}"
-        case "tool_result":
-            return f"[{'Error' if block.get('is_error') else 'Result'}]\n{block['content']}"
-    return ""

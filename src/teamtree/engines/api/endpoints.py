@@ -10,7 +10,7 @@ import anthropic
 import httpx2
 
 from teamtree.config.switches import is_on
-from teamtree.errors import BadInput, NoCredentials
+from teamtree.errors import BadInput, NoCredentials, missing_extra
 
 Sdk = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
@@ -47,8 +47,7 @@ def connect() -> Endpoint:
         raise
     except Exception as error:  # Profiles, URLs, proxies and certificates each raise their own kind.
         if chosen and isinstance(error, ModuleNotFoundError):
-            hint = f"In teamtree's clone, run `uv tool install --force '.[{chosen[0].lower()}]'`."
-            raise BadInput(f"{chosen[0].title()} needs the package {error.name}.", hint) from None
+            raise missing_extra(chosen[0].title(), error.name, chosen[0].lower()) from None
         raise BadInput(
             f"The {chosen[0].title() if chosen else 'Anthropic'} client cannot be set up: {error}",
             f"Check the {'cloud, ' * len(chosen)}ANTHROPIC_* and proxy variables of your environment.",

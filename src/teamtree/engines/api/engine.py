@@ -16,7 +16,7 @@ from teamtree.engines.api.reply import Reply
 from teamtree.engines.base import Reason, Seat, TurnEnd
 from teamtree.engines.models import Model
 from teamtree.team.budget import Budget
-from teamtree.team.store import Kind, Store
+from teamtree.team.store import Store
 from teamtree.team.transcript import Block
 
 STALL_SECONDS = 300
@@ -95,11 +95,9 @@ class ApiEngine:
         """Store a reply. Even an empty one shows that what came before it has been answered."""
         with self._store.transaction():
             if content or not note:
-                seat.transcript.append("assistant", content)
+                history.keep_reply(seat, content)
             if note:
                 seat.transcript.append("user", [history.text(prompt(note))])
-            if said := history.words(content):
-                self._store.log(Kind.SAID, seat.name, said)
 
 
 def _has_replied(seat: Seat) -> bool:

@@ -4,14 +4,13 @@ A session that did not end in good order is resumed at a mark, which drops whate
 that. So each letter is in the model's context once, whenever the program or the runner died.
 """
 
-import json
 from typing import NamedTuple
 
 from teamtree.engines import history
 from teamtree.engines.base import Seat
-from teamtree.engines.claude_code.program import PREFIX, prompt
+from teamtree.engines.claude_code.program import prompt
 from teamtree.team.store import Store
-from teamtree.team.transcript import Block, Entry
+from teamtree.team.transcript import Entry
 
 LONGEST_RECOUNT = 200_000  # Characters.
 
@@ -60,25 +59,7 @@ def unheard(seat: Seat, entries: list[Entry], heard: int) -> str:
     news = history.news(rest)
     parts = [block["text"] for block in news]
     if history.last_reply(rest)[0]:
-        past = [
-            _told(entry.role, block)
-            for entry in rest[0 if heard else 1 :]  # The first is the briefing, which is given afresh.
-            for block in entry.content
-            if not any(block is letter for letter in news)
-        ]
-        recount = "\n".join(past)[-LONGEST_RECOUNT:]
+        past = history.without(rest if heard else rest[1:], news)  # The briefing is given afresh.
+        recount = "\n".join(history.recount(past))[-LONGEST_RECOUNT:]
         parts[:0] = [*([] if heard else [seat.briefing()]), prompt("recount"), recount]
     return "\n".join(parts) or "Go on."
-
-
-def _told(role: str, block: Block) -> str:
-    """All but mail is quoted, so that a file's text cannot pass for a letter."""
-    if block["type"] == "tool_use":
-        return f"You called {PREFIX}{block['name']}: {_quoted(block['input'])}"
-    if block["type"] == "tool_result":
-        return f"{'Error' if block.get('is_error') else 'Result'}: {_quoted(block['content'])}"
-    return f"You said: {_quoted(block['text'])}" if role == "assistant" else str(block["text"])
-
-
-def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("<mail", r"\u003cmail")

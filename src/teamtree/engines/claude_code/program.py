@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from teamtree.config import claude
 from teamtree.config.prompts import read_prompt
 from teamtree.engines.base import Seat
 from teamtree.engines.bridge import NAME
@@ -94,7 +95,7 @@ def _ask(*args: str) -> Outcome:
 
 def _sign_in() -> tuple[dict[str, Any], dict[str, str]]:
     """The credential helpers and the environment that the user's own settings give Claude Code."""
-    path = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "settings.json")
+    path = claude.folder() / "settings.json"
     try:
         settings = json.loads(path.read_text(encoding="utf-8-sig").strip() or "{}") if path.exists() else {}
         env = {**os.environ, **{name: str(value) for name, value in settings.get("env", {}).items()}}

@@ -143,9 +143,7 @@ class Talk:
         self.close()
         with self._store.transaction():
             self._meter.settle()
-            self._seat.transcript.append("assistant", self._blocks)
-            if said := history.words(self._blocks):
-                self._store.log(Kind.SAID, self._seat.name, said)
+            history.keep_reply(self._seat, self._blocks)
         self._results = await history.run_calls(self._seat)
         self._unmarked = bool(self._blocks)
         self._mark()

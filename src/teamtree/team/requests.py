@@ -34,6 +34,11 @@ def remove(store: Store, number: int) -> None:
     store.db.execute("DELETE FROM requests WHERE id = ?", (number,))
 
 
+def drop_stops(store: Store) -> None:
+    """Forget the requests to stop the whole run: they were meant for an earlier runner."""
+    store.db.execute("DELETE FROM requests WHERE member IS NULL")
+
+
 def apply(team: Team, action: Action, name: str, data: dict[str, Any]) -> bool:
     """Change the stored state. Returns whether the member's turn must be cut short."""
     member = team.members[name]

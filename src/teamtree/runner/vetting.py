@@ -20,7 +20,7 @@ class _Trial(Changing):
         return ""
 
 
-class MembersBench(Hooked):
+class Vetting(Hooked):
     async def tree(self) -> Tree:
         return await self._shell.tree()
 

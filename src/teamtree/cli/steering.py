@@ -1,0 +1,109 @@
+"""Commands that look at a run or steer it, from any process."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from teamtree.cli.output import (
+    Json,
+    RunName,
+    show,
+)
+
+if TYPE_CHECKING:
+    from teamtree.runner.runs import StoredRun
+
+Member = Annotated[str | None, typer.Option(metavar="NAME", help="Only this member.")]
+
+
+def open_run(name: str | None) -> "StoredRun":
+    from teamtree.git.repo import Repo
+    from teamtree.runner import runs
+
+    return runs.find(Repo.discover(), name)
+
+
+def show_run(stored: "StoredRun", as_json: bool) -> None:
+    from teamtree.render.runs import run_text
+    from teamtree.runner.report import report
+
+    result = report(stored)
+    show(as_json, result.to_json(), run_text(result))
+
+
+def status(name: RunName = None, as_json: Json = False) -> None:
+    """Show a run's members, tasks, ownership, conflicts and spend."""
+    show_run(open_run(name), as_json)
+
+
+def log(
+    name: RunName = None,
+    member: Member = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON; with --follow, one event a line.")
+    ] = False,
+) -> None:
+    """Show what happened in a run."""
+    from teamtree.render.runs import event_line
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    events = control.events(stored, member, follow=follow)
+    if as_json and not follow:
+        print(json.dumps({"schema": 1, "run": stored.name, "events": list(map(vars, events))}))
+        return
+    for event in events:
+        print(
+            json.dumps({"schema": 1} | vars(event)) if as_json else event_line(event, full=True), flush=follow
+        )
+
+
+def send(
+    member: Annotated[str, typer.Argument(metavar="MEMBER", help="A member's name, or * for all.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Mail a member of a run."""
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    sent, live = control.send(stored, member, text), stored.live
+    later = "" if live else f" The run is not running, so it waits for `teamtree resume {stored.name}`."
+    show(as_json, {"run": stored.name, "to": sent, "running": live}, f"Sent to {', '.join(sent)}.{later}")
+
+
+def stop(name: RunName = None, member: Member = None, as_json: Json = False) -> None:
+    """Stop a run or one teammate. The work is saved."""
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    was_running = control.stop(stored, member)
+    if member:
+        text = f"Stopped {member}. Its work is saved, and its tasks and files are free."
+    elif was_running:
+        text = f"Stopped {stored.name}. Its work is saved; go on with `teamtree resume {stored.name}`."
+    else:
+        text = f"Run {stored.name} is not running."
+    show(as_json, {"run": stored.name, "member": member, "was_running": was_running}, text)
+
+
+def approve(
+    member: Annotated[
+        str | None, typer.Argument(metavar="[MEMBER]", help="Whose plan, if several wait.")
+    ] = None,
+    reject: Annotated[bool, typer.Option("--reject", help="Have it revised.")] = False,
+    feedback: Annotated[str, typer.Option(metavar="TEXT", help="Goes with either answer.")] = "",
+    name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a plan that waits for approval."""
+    from teamtree.runner import control
+
+    stored = open_run(name)
+    whose = control.answer_plan(stored, member, not reject, feedback)
+    later = "" if stored.live else f"\nNext: teamtree resume {stored.name}"
+    text = f"{'Rejected' if reject else 'Approved'} the plan of {whose}.{later}"
+    show(as_json, {"run": stored.name, "member": whose, "approved": not reject}, text)

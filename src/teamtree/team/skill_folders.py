@@ -1,0 +1,88 @@
+"""Find skills' folders, on disk or in a commit. Nothing is read through a link that leads out of one."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamtree.config import claude
+from teamtree.errors import Refused
+from teamtree.git.files import read_file
+from teamtree.git.links import Layout
+from teamtree.git.repo import Repo
+
+FOLDER = ".claude/skills"
+_LARGEST_FILE = 10_000_000
+
+
+@dataclass(frozen=True)
+class Folder:
+    source: str
+    """As the user knows it."""
+    files: Callable[[], list[str]]
+    read: Callable[[str], bytes | None]
+    """None unless the path, with its links followed, is a file inside the folder."""
+    on_disk: str = ""
+    """Where a command finds it. Empty for a folder in a commit."""
+
+
+def users_own() -> Iterator[Folder]:
+    return (_disk_folder(str(path), real) for path, real in _subfolders(claude.folder() / "skills"))
+
+
+def in_checkout(root: Path) -> Iterator[Folder]:
+    """One that is a link must lead to a place in the checkout, and is empty otherwise."""
+    root = root.resolve()
+    for path, real in _subfolders(root / FOLDER):
+        source = f"{FOLDER}/{path.name}"
+        strays = root not in real.parents or ".git" in real.relative_to(root).parts
+        yield Folder(source, list, lambda _: None) if strays else _disk_folder(source, real)
+
+
+def _subfolders(folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Each as it is named, and with its links followed."""
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_symlink() or path.is_dir():
+            yield path, Path(os.path.realpath(path))
+
+
+def _disk_folder(source: str, real: Path) -> Folder:
+    def inside(name: str) -> Path | None:
+        full = Path(os.path.realpath(real / name))
+        parts = full.relative_to(real).parts if full.is_relative_to(real) else ()
+        private = any(part.lower() in (".git", ".env") for part in parts)
+        return full if parts and not private and full.is_file() else None
+
+    def read(name: str) -> bytes | None:
+        if (full := inside(name)) and full.stat().st_size > _LARGEST_FILE:
+            raise Refused(f"{source}/{name} is over {_LARGEST_FILE // 10**6} MB.")
+        return full.read_bytes() if full else None
+
+    def files() -> list[str]:
+        names = []
+        for parent, folders, plain in os.walk(real):
+            folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
+            names += [Path(parent, name).relative_to(real).as_posix() for name in plain]
+        return sorted(filter(inside, names))
+
+    return Folder(source, files, read, str(real))
+
+
+def in_commit(repo: Repo, commit: str) -> Iterator[Folder]:
+    layout = Layout(repo, commit)
+
+    def folder(name: str) -> Folder:
+        prefix = layout.real(f"{FOLDER}/{name}") + "/"
+
+        def read(given: str) -> bytes | None:
+            path = layout.real(posixpath.join(prefix, given))
+            return read_file(repo, commit, path) if path.startswith(prefix) and path in layout.files else None
+
+        names = sorted(path.removeprefix(prefix) for path in layout.files if path.startswith(prefix))
+        return Folder(f"{FOLDER}/{name}", lambda: names, read)
+
+    top = layout.real(FOLDER) + "/"
+    below = {path.removeprefix(top) for path in (*layout.files, *layout.links) if path.startswith(top)}
+    names = {path.partition("/")[0] for path in below if "/" in path or top + path in layout.links}
+    return (folder(name) for name in sorted(names) if not name.startswith("."))
