@@ -58,6 +58,13 @@ __all__ = [
 ]
 
 
+Progress = Callable[[str], None]
+
+
+def _quiet(line: str) -> None:
+    pass
+
+
 def find_conflicts(
     path: str | os.PathLike[str] = ".",
     sides: Sequence[str] = (),
@@ -70,16 +77,17 @@ def find_conflicts(
     test: bool = False,
     check: str | None = None,
     sandboxed: bool = True,
-    note: Callable[[str], None] | None = None,
+    progress: Progress = _quiet,
 ) -> Report:
     """The report of `teamtree conflicts`, for the repository that holds `path`.
 
-    It runs a command only with `test` or `check`. `note` is told which pull requests `prs` leaves out.
+    It runs a command only with `test` or `check`. `progress` is given lines of text: each run of the
+    check, and the pull requests that `prs` leaves out.
     """
     repo = Repo.discover(Path(path))
-    choice = _chooser(repo, sides, base, branches, prs, run, note)(True)
+    choice = _chooser(repo, sides, base, branches, prs, run, progress)(True)
     with lookout.Lookout(repo, committed=committed) as looking:
-        return looking.report(choice, _tester(repo, test, check, sandboxed, prs, None))
+        return looking.report(choice, _tester(repo, test, check, sandboxed, prs, progress, None))
 
 
 def watch_conflicts(
@@ -94,19 +102,25 @@ def watch_conflicts(
     test: bool = False,
     check: str | None = None,
     sandboxed: bool = True,
-    note: Callable[[str], None] | None = None,
+    progress: Progress = _quiet,
     stop: threading.Event | None = None,
 ) -> Generator[Report, None, None]:
     """A report now, and another after each change. It ends when it is closed, or `stop` is set."""
     repo = Repo.discover(Path(path))
-    choose = _chooser(repo, sides, base, branches, prs, run, note)
+    choose = _chooser(repo, sides, base, branches, prs, run, progress)
     stop = stop or threading.Event()
-    tester = _tester(repo, test, check, sandboxed, prs, stop)
+    tester = _tester(repo, test, check, sandboxed, prs, progress, stop)
     return lookout.watch(repo, choose, committed=committed, stop=stop, tester=tester)
 
 
 def _tester(
-    repo: Repo, test: bool, check: str | None, sandboxed: bool, prs: bool, stop: threading.Event | None
+    repo: Repo,
+    test: bool,
+    check: str | None,
+    sandboxed: bool,
+    prs: bool,
+    progress: Progress,
+    stop: threading.Event | None,
 ) -> "Tester | None":
     if not (test or (check and check.strip())):
         return None
@@ -126,7 +140,7 @@ def _tester(
         if prs
         else grounds.forest
     )
-    return Tester(command, lambda commit: forest.check(commit, command, stop), repo)
+    return Tester(command, lambda commit: forest.check(commit, command, stop), repo, progress)
 
 
 def merge_branches(
@@ -140,7 +154,7 @@ def merge_branches(
     budget: float | None = None,
     model: str | None = None,
     sandboxed: bool = True,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = _quiet,
 ) -> MergeResult:
     """Do what `teamtree merge` does, in the repository that holds `path`. It writes one branch.
 
@@ -151,7 +165,7 @@ def merge_branches(
 
     names = [branches] if isinstance(branches, str) else list(branches)
     request = merging.Request(names, base, into, check, agent, budget, model, sandboxed)
-    return merging.merge(Repo.discover(Path(path)), request, progress or (lambda line: None))
+    return merging.merge(Repo.discover(Path(path)), request, progress)
 
 
 def _chooser(
@@ -161,13 +175,13 @@ def _chooser(
     branches: bool,
     prs: bool,
     run: str | None,
-    note: Callable[[str], None] | None,
+    progress: Progress,
 ) -> lookout.Chooser:
     names = [sides] if isinstance(sides, str) else list(sides)
     if run is None and prs:
         from teamtree.conflicts import open_pulls
 
-        return open_pulls.chooser(repo, names, base, branches, note or (lambda line: None))
+        return open_pulls.chooser(repo, names, base, branches, progress)
     if run is None:
         return lambda first: sources.choose(repo, names, base, branches=branches, strict=first)
     if names or branches or prs or base is not None:

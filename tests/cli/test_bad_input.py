@@ -104,3 +104,16 @@ def test_help_and_status_do_not_import_the_sdk(project):
         command = [sys.executable, "-X", "importtime", "-m", "teamtree", *args]
         done = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
         assert done.returncode == 0 and "anthropic" not in done.stderr
+
+
+def test_a_goal_without_quotes_is_told_to_use_them(project):
+    ran = teamtree(project, "run", "add", "CSV", "export")
+
+    assert ran.code == 2 and "CSV export" in ran.err and "quotes" in ran.err
+
+
+@pytest.mark.parametrize("command", ["run", "send", "merge"])
+def test_a_missing_argument_is_named(project, command):
+    ran = teamtree(project, command)
+
+    assert ran.code == 2 and "Missing argument" in ran.err

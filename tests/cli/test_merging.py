@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 import teamtree as package
-from tests.teams import teamtree
+from teamtree.scripted import reply
+from tests.teams import done, plan, run, task, teamtree, write, writer
 
 NOT_BOTH = "if test -e a && test -e c; then echo a meets c; exit 1; fi"
 
@@ -38,7 +39,7 @@ def test_good_branches_merge_in_one_run_and_nothing_of_the_users_changes(project
     assert project.git("rev-parse", "teamtree/merge-1") == result["commit"]
     assert project.git("rev-parse", "teamtree/merge-1^2") == project.git("rev-parse", "b")
     assert (project.fingerprint(), project.git("worktree", "list")) == before
-    assert "run 1: passed" in ran.err
+    assert "run 1, on a, b: passed" in ran.err
     assert "teamtree land teamtree/merge-2" in merge(project, "a", check="").out
 
 
@@ -113,7 +114,6 @@ def test_land_checks_again_only_for_other_files_or_another_command(project, tmp_
     merge(project, "a", "--no-sandbox", check=check)
     (tmp_path / "spoiled").touch()
 
-    assert "teamtree land teamtree/merge-1" in teamtree(project, "land").err
     assert teamtree(project, "land", "teamtree/merge-1", "--check", "false").code == 1
     project.git("switch", "-qc", "moved")
     project.commit({"later": "new\n"})
@@ -158,3 +158,45 @@ def test_the_python_api_gives_typed_results_and_prints_nothing(project, capsys):
     assert (result.branch, result.merged, result.check) == ("both", ("a",), package.CheckState.PASSED)
     assert [(each.name, each.reason) for each in result.left] == [("b", package.Reason.FAILS)]
     assert capsys.readouterr() == ("", "")
+
+
+def test_land_takes_a_merge_that_came_after_the_latest_run_and_says_so(project):
+    run(
+        project, {"lead": plan(writer("w"), task("Add", "w")), "w": [reply(write("of-the-run", ""), done(1))]}
+    )
+    merge(project, *branches(project, "a"), check="")
+
+    assert "Landed teamtree/merge-1 on main" in teamtree(project, "land").out
+    assert (project.root / "a").exists() and not (project.root / "of-the-run").exists()
+
+
+def test_land_takes_a_run_that_came_after_the_latest_merge(project):
+    merge(project, *branches(project, "a"), check="")
+    run(
+        project, {"lead": plan(writer("w"), task("Add", "w")), "w": [reply(write("of-the-run", ""), done(1))]}
+    )
+
+    assert teamtree(project, "land", "--json").json["source"] == "job"
+    assert (project.root / "of-the-run").exists() and not (project.root / "a").exists()
+
+
+@pytest.mark.parametrize("how", [[], ["--squash"]])
+def test_clean_removes_the_merges_that_have_landed_and_keeps_the_rest(project, how):
+    for name in branches(project, "ab"):
+        merge(project, name)
+    teamtree(project, "land", "teamtree/merge-1", *how)
+
+    assert "not landed" in teamtree(project, "clean", "teamtree/merge-2").out
+    cleaned = teamtree(project, "clean", "--json").json
+
+    assert (cleaned["removed"], [each["name"] for each in cleaned["kept"]]) == (
+        ["teamtree/merge-1"],
+        ["teamtree/merge-2"],
+    )
+    assert project.git("branch", "--list", "teamtree/*").split() == ["teamtree/merge-2"]
+
+
+def test_each_run_of_the_check_names_the_branches_that_it_tried(project):
+    progress = merge(project, *branches(project, "abc"), check=NOT_BOTH).err
+
+    assert "run 1, on a, b, c: failed" in progress and "on the base: passed" in progress

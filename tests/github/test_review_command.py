@@ -2,6 +2,7 @@ import pytest
 
 from teamtree.scripted import say
 from tests.reviews import finding, judge, review
+from tests.teams import scripted
 
 
 @pytest.fixture
@@ -32,3 +33,14 @@ def test_a_head_that_moves_during_the_review_gets_no_comment_and_the_result_is_s
     ran = review(clone, panel(push), "--post", subject="1")
 
     assert (ran.code, github.comments, len(ran.json["findings"])) == (3, [], 1)
+
+
+def test_a_review_can_be_read_first_and_then_posted_or_reformatted_with_no_model_call(github, clone):
+    name = review(clone, panel(), subject="1").json["run"]
+
+    sarif = scripted(clone, {}, "review", name, "--format", "sarif", "--fail-on", "HIGH")
+    assert (sarif.code, len(sarif.json["runs"][0]["results"]), github.comments) == (1, 1, [])
+    posted = review(clone, {}, "--post", subject=name)
+
+    assert (posted.code, len(github.comments)) == (0, 1)
+    assert sarif.server.requests == posted.server.requests == []

@@ -5,6 +5,7 @@ import pytest
 
 from teamtree.scripted import reply, say
 from tests.repos import Project
+from tests.reviews import review
 from tests.teams import done, plan, run, scripted, task, teamtree, write, writer
 
 
@@ -72,3 +73,25 @@ def test_unfinished_work_goes_on_after_its_worktree_is_gone(project, loss):
 
     assert scripted(project, {"a": [done(1)]}, "resume").code == 0
     assert project.show("teamtree/job/team", "a.txt") == "a\n"
+
+
+def test_clean_takes_the_run_that_land_took_even_after_a_review(project, finished):
+    assert review(project, {}, subject="job").code == 0
+    teamtree(project, "land")
+
+    assert teamtree(project, "clean", "--json").json["run"] == "job"
+    assert not finished.root.exists()
+
+
+def test_clean_names_the_other_runs_that_have_worktrees(project, finished):
+    scripted(project, {}, "run", "Say hello to", "--check", "")
+
+    assert "Other runs still have worktrees: job." in teamtree(project, "clean", "say-hello").out
+
+
+def test_landing_from_another_branch_says_that_it_did_not_change(project, finished):
+    project.git("switch", "-qc", "elsewhere")
+
+    out = teamtree(project, "land").out
+
+    assert "Landed job on main" in out and "elsewhere has not changed" in out

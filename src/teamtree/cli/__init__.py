@@ -9,7 +9,7 @@ import typer
 from teamtree.cli import (
     conflicts,
     merging,
-    quick,
+    parsing,
     repository,
     reviewing,
     running,
@@ -23,7 +23,7 @@ from teamtree.cli.signals import interruptible
 from teamtree.errors import TeamtreeError
 
 app = typer.Typer(
-    cls=quick.Group,
+    cls=parsing.Group,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -51,9 +51,7 @@ for command in (
     serving.mcp,
 ):
     # Given as the short help, a command's line wraps in the list, and is not cut.
-    app.command(cls=quick.Command if command is conflicts.conflicts else None, short_help=command.__doc__)(
-        command
-    )
+    app.command(cls=parsing.Command, short_help=command.__doc__)(command)
 
 
 def _version(wanted: bool) -> None:

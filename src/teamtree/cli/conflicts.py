@@ -29,7 +29,7 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 def conflicts(
     sides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SIDE", help="Branches, commits or worktrees. Default: every worktree."),
+        typer.Argument(metavar="[SIDE]...", help="Branches, commits or worktrees. Default: every worktree."),
     ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="What they merge into. Default: the main worktree's.")
@@ -54,7 +54,7 @@ def conflicts(
 
     form = chosen_format(form, as_json, _FORMATS)
     options: dict[str, Any] = {"base": base, "branches": branches, "run": run, "committed": committed}
-    options |= {"test": test, "check": check, "sandboxed": not no_sandbox, "prs": prs, "note": say}
+    options |= {"test": test, "check": check, "sandboxed": not no_sandbox, "prs": prs, "progress": say}
     nothing = partial(_nothing, run=run, prs=prs)
     if watch:
         _follow(watch_conflicts(".", sides or (), **options), form, nothing)

@@ -38,7 +38,9 @@ def merge(
     except KeyboardInterrupt:
         say("Interrupted. Your branches are as they were; run the same command to start again.")
         raise
-    options = ("" if check is None else f" --check {shlex.quote(check)}") + " --no-sandbox" * no_sandbox
+    options = "" if check is None else f" --check {shlex.quote(check)}"
+    if no_sandbox:
+        options += " --no-sandbox"
     say("")
     show(as_json, result.to_json(), merge_text(result, options=options, offer_agent=not agent))
     if result.left or result.check == "failed":

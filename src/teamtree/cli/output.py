@@ -28,7 +28,9 @@ Check = Annotated[str | None, typer.Option(metavar="CMD", help="The test command
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the whole run may cost.")]
 NewName = Annotated[str | None, typer.Option(metavar="N", help="The run's name. Default: from its goal.")]
 Model = Annotated[str | None, typer.Option(metavar="M", help="opus, sonnet, haiku or a model id.")]
-Engine = Annotated[str | None, typer.Option(metavar="E", help="What drives the members.")]
+Engine = Annotated[
+    str | None, typer.Option(metavar="E", help="api, claude-code, opencode or another ACP agent.")
+]
 NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands with your own rights.")]
 
 
@@ -56,10 +58,14 @@ def complain(error: TeamtreeError) -> None:
     say(f"error: {error.message.rstrip()}" + (f"\n{error.hint}" if error.hint else ""))
 
 
+def require_choice(option: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise BadInput(f"{option} cannot be {value}.", f"Give one of: {', '.join(choices)}.")
+
+
 def chosen_format(form: str | None, as_json: bool, formats: Sequence[str]) -> str:
     """What --format and --json ask for."""
-    if form is not None and form not in formats:
-        raise BadInput(f"There is no format named {form}.", f"The formats are: {', '.join(formats)}.")
+    require_choice("--format", form, formats)
     if as_json and form not in (None, "json"):
         raise BadInput(f"--json and --format {form} ask for different things.", "Give one of them.")
     return "json" if as_json else form or "text"

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from teamtree.cli.output import Check, Exit, Json, NoSandbox, RunName, show
+from teamtree.cli.output import Check, Exit, Json, NoSandbox, show
 from teamtree.errors import BadInput
+from teamtree.phrases import listed
 
 
 def init(as_json: Json = False) -> None:
@@ -36,37 +37,50 @@ def init(as_json: Json = False) -> None:
 
 def land(
     name: Annotated[
-        str | None, typer.Argument(metavar="[RUN | BRANCH]", help="Default: the latest run.")
+        str | None, typer.Argument(metavar="[RUN | BRANCH]", help="Default: the latest run or merge.")
     ] = None,
     squash: Annotated[bool, typer.Option("--squash", help="Land it as one commit.")] = False,
     check: Check = None,
     no_sandbox: NoSandbox = False,
     as_json: Json = False,
 ) -> None:
-    """Bring a team branch onto your own. It refuses rather than overwrite anything."""
+    """Bring a run onto the branch that it started from, or a branch onto yours. It overwrites nothing."""
+    from teamtree.git import refs
     from teamtree.git.repo import Repo
-    from teamtree.runner.landing import land_named
+    from teamtree.runner import landing
 
-    result = land_named(Repo.discover(), name, squash=squash, check=check, sandboxed=not no_sandbox)
+    repo = Repo.discover()
+    name = landing.latest(repo) if name is None else name
+    result = landing.land_named(repo, name, squash=squash, check=check, sandboxed=not no_sandbox)
     if not result.landed:
-        text = f"Not landed. {result.reason}\n{result.output}".strip()
+        text = f"{name} was not landed. {result.reason}\n{result.output}".strip()
     elif result.already:
-        text = f"{result.target} already has this work."
+        text = f"{result.target} already has the work of {name}."
     else:
-        text = f"Landed on {result.target} at {(result.commit or '')[:10]}. Check: {result.check}."
-    show(as_json, result.to_json(), text)
+        text = f"Landed {name} on {result.target} at {(result.commit or '')[:10]}. Check: {result.check}."
+    if result.landed and (here := refs.current_branch(repo)) not in (None, result.target):
+        text += f"\nThe run started there. Your branch {here} has not changed."
+    show(as_json, {"source": name} | result.to_json(), text)
     raise typer.Exit(Exit.DONE if result.landed else Exit.FOUND)
 
 
-def clean(name: RunName = None, as_json: Json = False) -> None:
+def clean(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUN | BRANCH]", help="Default: the latest run, and landed merges."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Remove a run's worktrees and landed branches. Unlanded work is saved or kept."""
-    from teamtree.cli.steering import open_run
-    from teamtree.runner import clean as cleaning
-    from teamtree.runner.grounds import idle_forest
+    from teamtree.git.repo import Repo
+    from teamtree.runner.clean import clean_named, uncleaned
 
-    stored = open_run(name)
-    result = cleaning.clean(stored, idle_forest(stored.repo))
+    repo = Repo.discover()
+    result = clean_named(repo, name)
     lines = [f"Removed {each}" for each in result.removed]
     lines += [f"Kept {each}: {why}." for each, why in result.kept.items()]
     lines += [f"Saved under {ref}: {why}." for ref, why in result.saved.items()]
-    show(as_json, result.to_json(), "\n".join(lines) or f"Run {stored.name} has nothing left to clean.")
+    lines = lines or [f"Run {result.run} has nothing left to clean."]
+    if others := [run for run in uncleaned(repo) if run != result.run]:
+        lines.append(f"Other runs still have worktrees: {listed(others)}.")
+    show(as_json, result.to_json(), "\n".join(lines))

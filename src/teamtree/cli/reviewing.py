@@ -1,7 +1,7 @@
 """The review and investigate commands."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,24 +14,30 @@ from teamtree.cli.output import (
     NewName,
     NoSandbox,
     chosen_format,
+    require_choice,
     say,
     screen,
 )
 from teamtree.cli.playing import play
 from teamtree.errors import BadInput, TeamtreeError
-from teamtree.review.model import Severity, Standing
 
 if TYPE_CHECKING:
+    from teamtree.git.repo import Repo
+    from teamtree.review.model import Review
     from teamtree.runner.runs import StoredRun
 
 
+_SEVERITIES = ("low", "medium", "high", "critical")
 _FORMATS = ("text", "json", "markdown", "sarif")
 
 
 def review(
     subject: Annotated[
         str | None,
-        typer.Argument(metavar="[PR | BRANCH | BASE...HEAD]", help="Or a run. Default: the current branch."),
+        typer.Argument(
+            metavar="[PR | BRANCH | BASE...HEAD | RUN]",
+            help="Default: the current branch. The run of an earlier review is shown again, for free.",
+        ),
     ] = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Default: the default branch.")] = None,
     uncommitted: Annotated[bool, typer.Option("--uncommitted", help="Review this checkout's edits.")] = False,
@@ -39,7 +45,7 @@ def review(
         str, typer.Option(metavar="A,B", help="The panel: built-in reviewers and role files.")
     ] = "correctness,security,performance,tests",
     fail_on: Annotated[
-        Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 at this severity or above.")
+        str | None, typer.Option(metavar="|".join(_SEVERITIES), help="Exit with 1 at this severity or above.")
     ] = None,
     post: Annotated[bool, typer.Option("--post", help="Post the review on the pull request.")] = False,
     run_code: Annotated[bool, typer.Option("--run-code", help="Give reviewers a sandboxed shell.")] = False,
@@ -57,65 +63,78 @@ def review(
     from teamtree.conflicts.pulls import is_pull
     from teamtree.git.repo import Repo
     from teamtree.review import starting
-    from teamtree.review.subject import choose
+    from teamtree.review.subject import choose, earlier_review
     from teamtree.runner.jobs import Terms
 
-    form = chosen_format(form, as_json, _FORMATS)
+    form, fail_on = chosen_format(form, as_json, _FORMATS), fail_on and fail_on.lower()
+    require_choice("--fail-on", fail_on, _SEVERITIES)
     repo = Repo.discover()
-    if post:
-        from teamtree.posting import require_posting
-
-        if not (subject and is_pull(subject)):
-            raise BadInput(
-                "--post needs a pull request.", "Give its number or URL: `teamtree review 12 --post`."
-            )
-        require_posting(repo, subject)
+    earlier = earlier_review(repo, subject)
+    pull = earlier.store.fact("pull") if earlier else subject if subject and is_pull(subject) else None
+    posted_to = _postable(repo, pull) if post else None
+    if earlier:
+        code = Exit.DONE if earlier.job.finished else Exit.INCOMPLETE
+        raise typer.Exit(finish_review(earlier, form, code, posted_to, fail_on))
     panel = list(filter(None, (each.strip() for each in reviewers.split(","))))
     terms = Terms(name=name, budget=budget, model=model, engine=engine, sandboxed=not no_sandbox)
     chosen = choose(repo, subject, base=base, uncommitted=uncommitted)
     stored, grounds = starting.start_review(repo, chosen, panel, terms, run_code=run_code, say=say)
-    stored.store.set_facts(post=subject if post else None, fail_on=fail_on)
+    stored.store.set_facts(pull=pull, post=posted_to, fail_on=fail_on)
     code = Exit.DONE if stored.job.finished else play(stored, grounds, plain=form != "text")
-    code = finish_review(stored, form, code)
+    code = finish_review(stored, form, code, posted_to, fail_on)
     if not stored.store.fact("files"):
         say("To review edits that are not committed, run `teamtree review --uncommitted` in their worktree.")
         stored.discard()
+    elif stored.job.finished:
+        say(f"To see it again for free, with another --format or --post: teamtree review {stored.name}")
     raise typer.Exit(code)
 
 
-def finish_review(stored: "StoredRun", form: str, code: Exit) -> Exit:
-    """Post the review if that was asked for, print it, and give the exit code."""
+def _postable(repo: "Repo", pull: str | None) -> str:
+    from teamtree.posting import require_posting
+
+    if not pull:
+        raise BadInput("--post needs a pull request.", "Give its number or URL: `teamtree review 12 --post`.")
+    require_posting(repo, pull)
+    return pull
+
+
+def finish_review(stored: "StoredRun", form: str, code: Exit, pull: str | None, fail_on: str | None) -> Exit:
+    """Post the review on `pull` if there is one, print it, and give the exit code."""
     from teamtree.review import results
 
     result, posted = results.review(stored), None
-    if (pull := stored.store.fact("post")) and code is not Exit.INTERRUPTED:
-        from teamtree.posting import post_review
+    if pull and code is not Exit.INTERRUPTED:
+        posted = _post(stored, pull, result)
+        code = code if posted and (posted["posted"] or posted["url"]) else Exit.INCOMPLETE
+    print(_rendered(result, form, posted))
+    if result.outcome == "incomplete":
+        say(f"To go on with it: teamtree resume {stored.name}")
+    return Exit.FOUND if fail_on and result.reaches(fail_on) and code is not Exit.INTERRUPTED else code
 
-        try:
-            posted = vars(post_review(stored.repo, pull, result))
-            say(" ".join(filter(None, [posted["note"], posted["url"]])))
-            code = code if posted["posted"] or posted["url"] else Exit.INCOMPLETE
-        except TeamtreeError as error:  # The review is paid for, so it is still shown.
-            say(f"The review was not posted. {error} To try again: teamtree resume {stored.name}")
-            code = Exit.INCOMPLETE
+
+def _post(stored: "StoredRun", pull: str, result: "Review") -> dict[str, Any] | None:
+    from teamtree.posting import post_review
+
+    try:
+        posted = post_review(stored.repo, pull, result)
+    except TeamtreeError as error:  # The review is paid for, so it is still shown.
+        say(f"The review was not posted. {error} To try again: teamtree review {stored.name} --post")
+        return None
+    say(f"{posted.note} {posted.url}" if posted.url else posted.note)
+    return vars(posted)
+
+
+def _rendered(result: "Review", form: str, posted: dict[str, Any] | None) -> str:
+    from teamtree.render.reviews_markdown import review_markdown
+    from teamtree.render.reviews_sarif import review_sarif
+    from teamtree.render.reviews_text import review_text
+
     if form == "json":
-        print(json.dumps(result.to_json() | {"posted": posted}, indent=2))
-    elif form == "sarif":
-        from teamtree.render.reviews_sarif import review_sarif
-
-        print(json.dumps(review_sarif(result), indent=2))
-    elif form == "markdown":
-        from teamtree.render.reviews_markdown import review_markdown
-
-        print(review_markdown(result))
-    else:
-        from teamtree.render.reviews_text import review_text
-
-        print(review_text(result, **screen()))
-    standing = [each.severity.rank for each in result.findings if each.status is not Standing.REFUTED]
-    least = stored.store.fact("fail_on")
-    found = least and max(standing, default=-1) >= Severity(least).rank
-    return Exit.FOUND if found and code is not Exit.INTERRUPTED else code
+        return json.dumps(result.to_json() | {"posted": posted}, indent=2)
+    if form == "sarif":
+        return json.dumps(review_sarif(result), indent=2)
+    return review_markdown(result) if form == "markdown" else review_text(result, **screen())
 
 
 def investigate(

@@ -31,7 +31,8 @@ def _finish(stored: "StoredRun", as_json: bool, code: Exit) -> Exit:
     from teamtree.runner.jobs import Purpose
 
     if stored.job.purpose is Purpose.REVIEW:
-        return reviewing.finish_review(stored, "json" if as_json else "text", code)
+        pull, fail_on = stored.store.fact("post"), stored.store.fact("fail_on")
+        return reviewing.finish_review(stored, "json" if as_json else "text", code, pull, fail_on)
     if stored.job.purpose is Purpose.INVESTIGATION:
         reviewing.show_investigation(stored, as_json)
     else:

@@ -62,7 +62,7 @@ def log(
 
 def send(
     member: Annotated[str, typer.Argument(metavar="MEMBER", help="A member's name, or * for all.")],
-    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, in quotes.")],
     name: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -11,6 +11,7 @@ from teamtree.conflicts.work import Work
 from teamtree.git.commits import tree_of
 from teamtree.git.private import publish
 from teamtree.git.repo import Repo
+from teamtree.phrases import listed
 from teamtree.shell.command import Outcome
 
 _MERGEABLE = (Verdict.CLEAN, Verdict.OVERLAP)
@@ -18,12 +19,20 @@ _FAILURES = 2
 _FAILURES_IF_FLAKY = 8
 
 
+def run_line(number: int, sides: Sequence[str], outcome: Outcome) -> str:
+    """One run of the check, as a line of progress."""
+    ending = "timed out" if outcome.timed_out else "passed" if outcome.ok else "failed"
+    return f"  run {number}, on {listed(sides, 5) or 'the base'}: {ending} ({outcome.seconds:.1f} s)"
+
+
 class Tester:
     """Keeps every outcome by tree, so a watch neither repeats a retry nor forgets a flaky failure."""
 
-    def __init__(self, command: str, run: Callable[[str], Outcome], repo: Repo) -> None:
+    def __init__(
+        self, command: str, run: Callable[[str], Outcome], repo: Repo, say: Callable[[str], None]
+    ) -> None:
         """`run` runs `command` on a commit of `repo`."""
-        self._command, self._run, self._repo = command, run, repo
+        self._command, self._run, self._repo, self._say = command, run, repo, say
         self._runs = 0
         self._outcomes: dict[str, list[Outcome]] = {}
 
@@ -51,6 +60,7 @@ class Tester:
                     publish(private, self._repo, commit, base)
                 seen.append(self._run(commit))
                 self._runs += 1
+                self._say(run_line(self._runs, group, seen[-1]))
             if seen[-1].ok and not seen[0].ok:
                 flaky.setdefault(tree(commit), Finding(Trouble.FLAKY, tuple(group), seen[0].output))
             return seen[-1]

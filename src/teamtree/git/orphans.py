@@ -34,5 +34,6 @@ def _orphans(repo: Repo) -> list[int]:
                 process = psutil.Process(pid)
                 if any(f"{word}/".startswith(place) for word in process.cmdline()):
                     parent = process.environ().get(PARENT_VARIABLE)
-                    found += [pid] * (parent not in (None, str(process.ppid())))
+                    if parent not in (None, str(process.ppid())):
+                        found.append(pid)
     return found

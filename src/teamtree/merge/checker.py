@@ -14,7 +14,7 @@ class Checker:
         self.repo = repo
         self.command = command
         self.runs = 0
-        self.on_run: Callable[[Outcome], None] = lambda outcome: None
+        self.on_run: Callable[[str, Outcome], None] = lambda commit, outcome: None
         self._run = run
         self._outcomes: dict[tuple[str, str], Outcome] = {}
 
@@ -24,5 +24,5 @@ class Checker:
         if again or key not in self._outcomes:
             self.runs += 1
             self._outcomes[key] = self._run(commit)
-            self.on_run(self._outcomes[key])
+            self.on_run(commit, self._outcomes[key])
         return self._outcomes[key]

@@ -1,6 +1,5 @@
-"""The branch that `teamtree merge` writes: choose it, write it last, and remember what checked it."""
+"""The branch that `teamtree merge` writes: choose it, and write it last."""
 
-import json
 import re
 from dataclasses import dataclass
 
@@ -11,7 +10,8 @@ from teamtree.git.merges import merge_tree
 from teamtree.git.repo import Repo
 from teamtree.git.worktrees import worktrees
 
-_NUMBERED = re.compile(r"teamtree/merge-(\d+)(/.*)?", re.IGNORECASE)
+_NUMBERED = r"teamtree/merge-(\d+)"
+_HOLDS_A_NUMBER = re.compile(rf"{_NUMBERED}(/.*)?", re.IGNORECASE)
 _ATTEMPTS = 5  # Another merge may take the same number.
 _ELSEWHERE = "Give --into another name, or leave it out."
 
@@ -22,14 +22,6 @@ class Destination:
     """None stands for the next free teamtree/merge-N."""
     tip: str | None = None
     """Where the branch is, if it exists."""
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """The check that a merge's commit passed."""
-
-    check: str
-    sandboxed: bool
 
 
 def choose(repo: Repo, into: str | None) -> Destination:
@@ -80,27 +72,15 @@ def write(repo: Repo, destination: Destination, commit: str) -> str:
     raise BadInput(f"{name} was not written. {problem}", rescue)
 
 
-def keep_receipt(repo: Repo, commit: str, receipt: Receipt) -> None:
-    path = repo.state_dir / "merges" / commit
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (draft := path.with_suffix(".new")).write_text(json.dumps(vars(receipt)))
-    draft.replace(path)
-
-
-def receipt_for(repo: Repo, commit: str) -> Receipt | None:
-    path = repo.state_dir / "merges" / commit
-    return Receipt(**json.loads(path.read_text())) if path.is_file() else None
-
-
-def latest(repo: Repo) -> str | None:
-    """The teamtree/merge-N with the highest number."""
-    branches = refs.branches(repo)
-    name = f"teamtree/merge-{_highest(branches)}"
-    return name if name in branches else None
+def numbered(repo: Repo) -> dict[str, str]:
+    """Each teamtree/merge-N, with its commit."""
+    return {
+        name: tip for name, tip in refs.branches(repo, "teamtree").items() if re.fullmatch(_NUMBERED, name)
+    }
 
 
 def _highest(branches: dict[str, str]) -> int:
-    return max((int(found[1]) for name in branches if (found := _NUMBERED.fullmatch(name))), default=0)
+    return max((int(found[1]) for name in branches if (found := _HOLDS_A_NUMBER.fullmatch(name))), default=0)
 
 
 def _next_name(branches: dict[str, str]) -> str:

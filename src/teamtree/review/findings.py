@@ -20,7 +20,7 @@ def findings(store: Store) -> Records[Finding]:
 
 
 def describe(finding: Finding) -> str:
-    where = f"{finding.path}:{finding.line}" + " (a removed line)" * finding.removed
+    where = f"{finding.path}:{finding.line}{' (a removed line)' if finding.removed else ''}"
     head = f"Finding {finding.id}, {finding.severity}, by {', '.join(finding.reporters)}, at {where}"
     return f"{head}\n{finding.title}\nCode: {finding.quote[:600]}\n{finding.body[:4000]}"
 
@@ -69,8 +69,8 @@ class ReportFinding(TeamTool):
         )
         desk.team.progress += 1
         desk.team.store.log(Kind.FINDING, desk.name, f"{key}. {severity} at {where}: {title}", finding=key)
-        outside = " It lies outside the diff, so it goes in the summary." * (not at.in_diff)
-        return f"Finding {key} is at {where}{' in the old file' * at.removed}.{outside}"
+        outside = "" if at.in_diff else " It lies outside the diff, so it goes in the summary."
+        return f"Finding {key} is at {where}{' in the old file' if at.removed else ''}.{outside}"
 
 
 class JudgeFinding(TeamTool):
@@ -102,7 +102,9 @@ class JudgeFinding(TeamTool):
             for each in kept:
                 if finding.id in (each.id, each.duplicate_of):
                     kept.update(each.id, duplicate_of=original.id)
-            ruling = f"folded into {original.id}" + ", which still needs its verdict" * (not original.judge)
+            ruling = f"folded into {original.id}"
+            if not original.judge:
+                ruling += ", which still needs its verdict"
         else:
             kept.update(finding.id, status=Standing(self.verdict), judge=desk.name, reason=self.reason)
             ruling = self.verdict

@@ -100,6 +100,11 @@ class Review(Result):
     def having(self, status: Standing) -> list[Finding]:
         return [finding for finding in self.findings if finding.status is status]
 
+    def reaches(self, severity: str) -> bool:
+        """Whether a finding that has not been refuted is this severe, or worse."""
+        standing = (each for each in self.findings if each.status is not Standing.REFUTED)
+        return any(each.severity.rank >= Severity(severity).rank for each in standing)
+
 
 @dataclass(frozen=True)
 class Hypothesis:

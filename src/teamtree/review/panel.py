@@ -58,7 +58,7 @@ class Panel(Playbook):
             return [prompt("verdict")]
         store = self.run.store
         number, count = duties(store)[member.name].part, len(parts(store))
-        which = f"This is part {number} of {count}; other reviewers have the rest.\n" * (count > 1)
+        which = f"This is part {number} of {count}; other reviewers have the rest.\n" if count > 1 else ""
         diff = f"<diff>\n{parts(store)[str(number)].text}</diff>"
         change = f"# The change\n\n{store.fact('overview')}\n\n{which}{diff}"
         return "\n\n".join(filter(None, [prompt("review"), self.instructions, change])), member.prompt
@@ -125,7 +125,7 @@ class Panel(Playbook):
         return [duty for duty in duties(self.run.store) if duty.part == part]
 
     def _seat(self, member: Member, part: int) -> Duty:
-        name = member.name + f".{part}" * (part > 1)
+        name = f"{member.name}.{part}" if part > 1 else member.name
         self.team.join(replace(member, name=name))
         return duties(self.run.store).put(name, Duty(name, member.role, part))
 
@@ -167,8 +167,9 @@ class Panel(Playbook):
             f"[{each.status}] {describe(each)[:1500]}\nRuling: {each.reason[:500]}" for each in found[:50]
         ]
         left = [f"{path} ({why})" for path, why in self.run.store.fact("files").items() if why]
-        gaps = [f"Not fully read: {listed(left)}."] * bool(left)
-        gaps += [f"The review is incomplete: {why}"] if (why := self.shortfall()) else []
+        gaps = [f"Not fully read: {listed(left)}."] if left else []
+        if why := self.shortfall():
+            gaps.append(f"The review is incomplete: {why}")
         return "\n\n".join(
             [f"The panel has ended, with {len(found)} findings.", *parts, *gaps, "Write the verdict."]
         )

@@ -73,5 +73,5 @@ def _pieces(patch: str, size: int) -> Iterator[str]:
         end = start + room
         if end < len(patch):
             end = patch.rfind("\n", start + room // 2, end) + 1 or end
-        yield heading * bool(start) + patch[start:end]
+        yield heading + patch[start:end] if start else patch[:end]
         start = end

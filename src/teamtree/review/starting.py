@@ -11,7 +11,7 @@ from teamtree.git.snapshot import snapshot
 from teamtree.phrases import counted
 from teamtree.review import panel
 from teamtree.review.findings import SKEPTIC
-from teamtree.review.parts import MAX_PARTS, divide
+from teamtree.review.parts import MAX_PARTS, Division, divide
 from teamtree.review.prompts import prompt
 from teamtree.review.subject import Subject
 from teamtree.runner import hook_files, letters, runs
@@ -59,10 +59,7 @@ def start_review(
         choice.require(job.engine, grounds.settings, trusted=False)
 
     run = _stage(repo, grounds, terms, job)
-    account = f"Its author's account:\n{letters.fenced(subject.description, 6000)}\n\n" * bool(
-        subject.description
-    )
-    overview = f"It is {subject.title}.\n\n{account}Its files:\n{division.overview}"
+    overview = _overview(subject, division)
     with run.store.transaction():
         run.store.set_facts(subject=subject.title, overview=overview, files=division.files, run_code=run_code)
         for member in members:
@@ -73,9 +70,9 @@ def start_review(
     if not division.parts:
         with run.held():
             run.set_job(told_quiet=True, finished=True)
-    count = counted(len(division.files), "file") + f" in {len(division.parts)} parts" * (
-        len(division.parts) > 1
-    )
+    count = counted(len(division.files), "file")
+    if len(division.parts) > 1:
+        count += f" in {len(division.parts)} parts"
     say(f"Reviewing {subject.title}: {subject.base[:10]}..{subject.head[:10]}, {count}.")
     return run, grounds
 
@@ -97,6 +94,13 @@ def start_investigation(repo: Repo, question: str, teammates: int, terms: Terms)
     mail.post(run.store, mail.USER, LEAD, job.goal)
     run.begin(job)
     return run, grounds
+
+
+def _overview(subject: Subject, division: Division) -> str:
+    parts = [f"It is {subject.title}."]
+    if subject.description:
+        parts.append(f"Its author's account:\n{letters.fenced(subject.description, 6000)}")
+    return "\n\n".join([*parts, f"Its files:\n{division.overview}"])
 
 
 def _stage(repo: Repo, grounds: Grounds, terms: Terms, job: Job) -> StoredRun:

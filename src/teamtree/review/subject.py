@@ -8,6 +8,7 @@ from teamtree.git import history, refs
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import snapshot, status
 from teamtree.runner import runs
+from teamtree.runner.jobs import Purpose
 
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 
@@ -39,6 +40,9 @@ def choose(repo: Repo, given: str | None, *, base: str | None = None, uncommitte
         old, new = re.split(r"\.\.\.?", given, maxsplit=1)
         return _between(repo, given, old or "HEAD", new or "HEAD")
     if run := _run_named(repo, given):
+        if not run.job.purpose.has_branch:
+            hint = f"See its result with `teamtree resume {run.name}`."
+            raise BadInput(f"Run {run.name} changed no file, so it cannot be reviewed.", hint)
         return _between(repo, run.branch, base or run.job.base, run.branch)
     name = given or refs.current_branch(repo) or "HEAD"
     head = refs.resolve(repo, given or "HEAD")
@@ -47,6 +51,12 @@ def choose(repo: Repo, given: str | None, *, base: str | None = None, uncommitte
     if not given and subject.base == head and not repo.bare and status(repo):
         return _uncommitted(repo, None)
     return subject
+
+
+def earlier_review(repo: Repo, given: str | None) -> runs.StoredRun | None:
+    """The review that `given` names, if it names one."""
+    run = _run_named(repo, given)
+    return run if run and run.job.purpose is Purpose.REVIEW else None
 
 
 def _between(repo: Repo, title: str, old: str, new: str) -> Subject:

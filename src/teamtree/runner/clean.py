@@ -1,4 +1,4 @@
-"""Tidy up after a run. Whatever has not been landed is saved under a ref, or left where it is."""
+"""Tidy up after a run or a merge. Whatever has not been landed is saved under a ref, or left where it is."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -6,16 +6,23 @@ from typing import Any
 
 from teamtree.git import refs
 from teamtree.git.landed import has_landed
+from teamtree.git.repo import Repo
 from teamtree.git.worktrees import worktrees
+from teamtree.merge import destination
 from teamtree.phrases import counted, listed
+from teamtree.runner import runs
+from teamtree.runner.grounds import idle_forest
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.workshop import Workshop
 from teamtree.trees.forest import Forest
+from teamtree.trees.record import Record, is_pooled
+
+_NOT_LANDED = "it is not landed. Land it with `teamtree land {}`"
 
 
 @dataclass
 class Cleaned:
-    run: str
+    run: str | None
     removed: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)
     """Worktrees and branches, with the reason."""
@@ -32,8 +39,26 @@ class Cleaned:
         }
 
 
-def clean(run: StoredRun, forest: Forest) -> Cleaned:
-    result = Cleaned(run.name)
+def clean_named(repo: Repo, name: str | None) -> Cleaned:
+    """A run, or a teamtree/merge-N. By default the latest run that has a branch, and every such merge."""
+    merges = {branch: tip for branch, tip in destination.numbered(repo).items() if name in (None, branch)}
+    if merges and (name or not runs.names(repo)):
+        result = Cleaned(None)
+    else:
+        run = runs.find(repo, name)
+        result = _clean(run if name or run.live else runs.latest_with_branch(repo) or run)
+    _clear_merges(repo, merges, result)
+    return result
+
+
+def uncleaned(repo: Repo) -> list[str]:
+    """The runs that still have a worktree."""
+    keys = (record.key for tree in worktrees(repo) if (record := Record.load(tree.git_dir)))
+    return sorted({key.partition("/")[0] for key in keys if not is_pooled(key)})
+
+
+def _clean(run: StoredRun) -> Cleaned:
+    result, forest = Cleaned(run.name), idle_forest(run.repo)
     with run.held():
         _clear_trees(run, forest, result)
         _clear_branches(run, result)
@@ -69,20 +94,35 @@ def _clear_trees(run: StoredRun, forest: Forest, result: Cleaned) -> None:
 
 def _clear_branches(run: StoredRun, result: Cleaned) -> None:
     """A branch goes only if another ref has its commits, or they were landed squashed or signed."""
-    repo, prefix = run.repo, f"refs/heads/teamtree/{run.name}/"
-    in_use = {f"refs/heads/{tree.branch}" for tree in worktrees(repo)}
-    branches, target = refs.under(repo, prefix), refs.lookup(repo, run.job.target or "HEAD")
-    for ref, commit in sorted(branches.items(), key=lambda item: item[0] == run.ref):
-        name = ref.removeprefix("refs/heads/")
-        holders = set(refs.containing(repo, commit)) - {ref}
-        if ref == run.ref:
-            holders = {each for each in holders if "/teamtree/" not in each}
-        if ref in in_use:
-            result.kept[name] = "it is checked out"
-        elif holders or commit == run.job.base or (target and has_landed(repo, commit, target)):
-            refs.delete(repo, ref)
-            result.removed.append(name)
-        elif ref == run.ref:
-            result.kept[name] = f"it is not landed. Land it with `teamtree land {run.name}`"
+    repo, target = run.repo, refs.lookup(run.repo, run.job.target or "HEAD")
+    branches = refs.branches(repo, f"teamtree/{run.name}/")
+    for name in sorted(branches, key=lambda name: name == run.branch):
+        commit = branches[name]
+        if commit == run.job.base or _is_landed(repo, commit, target):
+            why = None
+        elif name == run.branch:
+            why = _NOT_LANDED.format(run.name)
         else:
-            result.kept[name] = "it has commits that no other ref has"
+            why = None if len(refs.containing(repo, commit)) > 1 else "it has commits that no other ref has"
+        _delete_unless(why, repo, name, result)
+
+
+def _clear_merges(repo: Repo, merges: dict[str, str], result: Cleaned) -> None:
+    for name, commit in merges.items():
+        landed = _is_landed(repo, commit, refs.lookup(repo, "HEAD"))
+        _delete_unless(None if landed else _NOT_LANDED.format(name), repo, name, result)
+
+
+def _is_landed(repo: Repo, commit: str, target: str | None) -> bool:
+    users_own = (ref for ref in refs.containing(repo, commit) if "/teamtree/" not in ref)
+    return any(users_own) or bool(target and has_landed(repo, commit, target))
+
+
+def _delete_unless(why: str | None, repo: Repo, branch: str, result: Cleaned) -> None:
+    if any(tree.branch == branch for tree in worktrees(repo)):
+        why = "it is checked out"
+    if why:
+        result.kept[branch] = why
+    else:
+        refs.delete(repo, refs.HEADS + branch)
+        result.removed.append(branch)

@@ -157,7 +157,7 @@ class Hooking:
             else:
                 self._run.store.log(Kind.REFUSAL, name, ruling.feedback)
                 taskless = team.members[name].is_writer and not team.open_task(name)
-                advice = "\nTo change files, create a task with TaskCreate and claim it." * taskless
+                advice = "\nTo change files, create a task with TaskCreate and claim it." if taskless else ""
                 team.tell(name, f"You cannot rest yet. {ruling.feedback}{advice}")
 
     def shortfall(self) -> str:

@@ -67,8 +67,11 @@ class Kit:
         if not bar and not now.read_only and server.definition.is_local:
             desk.wrote()
         text = host.hide(server, result.text)
-        cut = f"\n[{len(text) - MAX_OUTPUT:,} more characters were cut. Ask for less.]"
-        return replace(result, text=text[:MAX_OUTPUT] + cut * (len(text) > MAX_OUTPUT))
+        if len(text) > MAX_OUTPUT:
+            text = (
+                f"{text[:MAX_OUTPUT]}\n[{len(text) - MAX_OUTPUT:,} more characters were cut. Ask for less.]"
+            )
+        return replace(result, text=text)
 
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self._running.values()))

@@ -4,7 +4,7 @@ from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
 from teamtree.git.orphans import wait_for_orphans
 from teamtree.git.repo import Repo
-from teamtree.merge import destination
+from teamtree.merge import receipts
 from teamtree.merge.land import Landing, land
 from teamtree.merge.model import CheckState
 from teamtree.runner import reopening, runs
@@ -13,18 +13,19 @@ from teamtree.runner.runs import StoredRun
 from teamtree.team.tasks import Status
 
 
-def land_named(repo: Repo, name: str | None, *, squash: bool, check: str | None, sandboxed: bool) -> Landing:
+def latest(repo: Repo) -> str:
+    """What `land` takes by default: the latest run with a branch, or a merge that came after it."""
+    run = runs.latest_with_branch(repo)
+    merged = receipts.latest(repo, after=run.store.last_active() if run else 0)
+    return merged or (run or runs.find(repo)).name
+
+
+def land_named(repo: Repo, name: str, *, squash: bool, check: str | None, sandboxed: bool) -> Landing:
     """Land a run on the branch that it started from, or any other branch on the current one."""
     wait_for_orphans(repo)
     known = runs.names(repo)
-    if name is None:  # A review that came after the run has nothing to land.
-        name = next((run for run in reversed(known) if StoredRun(repo, run).job.purpose.has_branch), None)
     name = next((run for run in known if name == f"teamtree/{run}/team"), name)
-    if name is None and (merged := destination.latest(repo)):
-        raise BadInput(
-            "This repository has no runs.", f"To land the latest merge, run `teamtree land {merged}`."
-        )
-    if name is None or name in known:
+    if name in known:
         return _land_run(runs.find(repo, name), squash, check, sandboxed)
     if not (commit := refs.lookup(repo, name)):
         hint = did_you_mean(name, [*known, *refs.branches(repo)]) or "`teamtree status` shows the latest run."
@@ -36,7 +37,7 @@ def _land_branch(
     repo: Repo, name: str, commit: str, squash: bool, check: str | None, sandboxed: bool
 ) -> Landing:
     """What `merge` made keeps the check that it passed, as a run does."""
-    tested, receipt = None, destination.receipt_for(repo, commit)
+    tested, receipt = None, receipts.receipt_for(repo, commit)
     if receipt and (check is None or check.strip() == receipt.check):
         tested, check, sandboxed = commit, receipt.check, sandboxed and receipt.sandboxed
     grounds = Grounds.of(repo, check=check, sandboxed=sandboxed)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from teamtree.conflicts.model import FileClash, Pair
 from teamtree.merge.model import CheckState
-from teamtree.phrases import abridged, line_range, listed
+from teamtree.phrases import abridged, counted, line_range, listed
 from teamtree.runner.runs import StoredRun
 from teamtree.team.members import Plan, State
 from teamtree.team.tasks import Status, Task
@@ -64,7 +64,9 @@ def clash_lines(files: Sequence[FileClash], whose: str = "your") -> str:
         lines.append(
             f"- {file.path} ({file.kind})" + (f", {whose} lines {listed(spans, 8)}" if spans else "")
         )
-    return "\n".join(lines + [f"- and {len(files) - 20} more files"] * (len(files) > 20))
+    if len(files) > 20:
+        lines.append(f"- and {counted(len(files) - 20, 'more file')}")
+    return "\n".join(lines)
 
 
 def division(run: StoredRun) -> str:
@@ -82,7 +84,7 @@ def conflict_warning(pair: Pair, theirs: Task | None) -> str:
     parts = [f"Your work in progress conflicts with that of {other}:\n{clash_lines(pair.files)}"]
     for file in pair.files[:3]:
         for hunk in file.hunks[:3]:
-            place = f"{file.path}, their lines {hunk.b[0]}-{hunk.b[1]}"
+            place = f"{file.path}, their lines {line_range(*hunk.b)}"
             lines = fenced("\n".join(line.rstrip("\r\n") for line in hunk.b_lines), 1500)
             parts.append(f"{place}:\n{lines}" if hunk.b_lines else f"They delete those lines of {file.path}.")
     if theirs and theirs.status is not Status.COMPLETED:
@@ -90,7 +92,7 @@ def conflict_warning(pair: Pair, theirs: Task | None) -> str:
     else:
         advice = "That work is merged already."
     parts.append(
-        f"{advice} If both belong, just go on: a conflict that remains comes back with markers to edit."
+        f"{advice} If both belong, just go on: what teamtree cannot merge comes back with markers to edit."
     )
     return "\n".join(parts)
 
@@ -107,7 +109,8 @@ def quiet(run: StoredRun) -> str:
         parts.append("Get them moving, or end your turn with a summary, and the run ends as incomplete.")
     else:
         parts.append("Every task is done." if team.tasks else "No task was created.")
-        parts += [check_line(run)] * bool(team.tasks)
+        if team.tasks:
+            parts.append(check_line(run))
         parts.append(
             "Create tasks if the goal needs more. Otherwise end your turn with the summary for the user."
         )

@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from teamtree.conflicts.testing import run_line
 from teamtree.errors import BadInput
-from teamtree.git import objects, refs
+from teamtree.git import history, objects, refs
 from teamtree.git.repo import Repo
 from teamtree.git.snapshot import status
 from teamtree.git.worktrees import open_worktree, worktrees
-from teamtree.merge import destination
+from teamtree.merge import destination, receipts
 from teamtree.merge.ladder import Rung
-from teamtree.merge.left import verb
 from teamtree.merge.model import Candidate, CheckState, MergeResult
 from teamtree.merge.queue import merge_candidates
 from teamtree.runner.grounds import Grounds
-from teamtree.shell.command import Outcome
 
 if TYPE_CHECKING:
     from teamtree.runner.settling import AgentRung
@@ -49,7 +48,9 @@ def merge(repo: Repo, request: Request, say: Callable[[str], None]) -> MergeResu
     if checker := grounds.checker:
         grounds.forest.verify_root()
         say(f"Check: {checker.command}")
-        checker.on_run = lambda outcome: say(f"  run {checker.runs}: {_ending(outcome)}")
+        checker.on_run = lambda commit, outcome: say(
+            run_line(checker.runs, _within(repo, start, commit, waiting), outcome)
+        )
     else:
         say("Check: none, so the result will be untested and the resolver is off. Give one with --check.")
     try:
@@ -62,9 +63,9 @@ def merge(repo: Repo, request: Request, say: Callable[[str], None]) -> MergeResu
             agent.forget()
     finally:
         grounds.forest.drain()
-    if result.check is CheckState.PASSED:
-        destination.keep_receipt(repo, result.commit, destination.Receipt(grounds.command, request.sandboxed))
-
+    passed = result.check is CheckState.PASSED
+    receipt = receipts.Receipt(grounds.command, request.sandboxed) if passed else None
+    receipts.keep(repo, branch, result.commit, receipt)
     notes = [f"{name} has uncommitted work in {path}, which was left out." for name, path in holding.items()]
     notes += [f"The base already has {name}." for name, commit in result.commits.items() if commit == start]
     return MergeResult(
@@ -126,7 +127,7 @@ def _holding_more(repo: Repo, names: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _ending(outcome: Outcome) -> str:
-    if outcome.timed_out:
-        return verb(outcome)
-    return f"{'passed' if outcome.ok else 'failed'} ({outcome.seconds:.1f} s)"
+def _within(repo: Repo, start: str, commit: str, waiting: Sequence[Candidate]) -> list[str]:
+    """The branches that `commit` adds to `start`."""
+    added = set(history.commits_between(repo, start, commit))
+    return [each.name for each in waiting if each.commit in added]

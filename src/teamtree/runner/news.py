@@ -12,7 +12,7 @@ _LOG_THEIR_EFFECT = ("Spawn", "TaskCreate", "TaskUpdate", "SendMessage")
 def notable(event: Event, run: StoredRun) -> bool:
     """Whether the event is news, and no other event says the same."""
     if event.kind is Kind.MEMBER:
-        return event.data.get("state") not in (State.IDLE, State.WORKING)
+        return event.data.get("state") not in (State.IDLE, State.WORKING, State.BACKOFF)
     if event.kind is Kind.MAIL:
         return event.member != mail.RUNNER and event.data["wakes"]
     if event.kind is Kind.TOOL:

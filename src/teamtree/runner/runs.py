@@ -21,6 +21,7 @@ from teamtree.team.store import Store
 from teamtree.team.team import Team
 
 _NAME = re.compile(r"[A-Za-z0-9](?!.*(\.\.|\.lock$|\.$))[A-Za-z0-9._-]{0,59}")
+_DANGLING = re.compile(r"(-(a|an|the|and|or|against|for|from|in|of|on|to|with))+$")
 
 
 class StoredRun:
@@ -124,6 +125,12 @@ def find(repo: Repo, name: str | None = None) -> StoredRun:
     return StoredRun(repo, name or known[-1])
 
 
+def latest_with_branch(repo: Repo) -> StoredRun | None:
+    """A review or an investigation that came after it has nothing to land or to clean."""
+    stored = (StoredRun(repo, name) for name in reversed(names(repo)))
+    return next((run for run in stored if run.job.purpose.has_branch), None)
+
+
 def choose_name(repo: Repo, wanted: str | None, goal: str) -> str:
     """`wanted` if it is usable and free; without one, a free name made from the goal."""
     branches = [branch.lower() for branch in refs.branches(repo, "teamtree")]
@@ -133,7 +140,7 @@ def choose_name(repo: Repo, wanted: str | None, goal: str) -> str:
     taken = {branch.split("/")[1] for branch in branches}
     if wanted is None:
         taken |= {path.name.lower() for path in _home(repo).glob("*")}
-        stem = "-".join(re.findall(r"[a-z0-9]+", goal.lower())[:4])[:32].strip("-") or "run"
+        stem = _stem(goal)
         numbered = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
         return next(name for name in numbered if name not in taken)
     if not _NAME.fullmatch(wanted):
@@ -142,6 +149,12 @@ def choose_name(repo: Repo, wanted: str | None, goal: str) -> str:
         hint = f"Go on with it with `teamtree resume {wanted}`, or choose another --name."
         raise BadInput(f"The name {wanted} is in use.", hint)
     return wanted
+
+
+def _stem(goal: str) -> str:
+    """The goal's first words, less a word at the end that leads nowhere."""
+    words = "-".join(re.findall(r"[a-z0-9]+", goal.lower())[:4])[:32].strip("-")
+    return _DANGLING.sub("", words) or "run"
 
 
 def create(repo: Repo, name: str) -> StoredRun:

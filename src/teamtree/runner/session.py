@@ -41,9 +41,8 @@ def drive(playbook: Playbook, on_event: Callable[[Event], None], budget: float |
             for member in run.team.members:
                 if member.state is not State.STOPPED:
                     run.team.set_state(member.name, State.IDLE)
-            run.store.log(
-                Kind.RUN, None, f"{run.name} is running" + f" on {run.branch}" * run.job.purpose.has_branch
-            )
+            where = f" on {run.branch}" if run.job.purpose.has_branch else ""
+            run.store.log(Kind.RUN, None, f"{run.name} is running{where}")
         asyncio.run(_play(playbook))
 
 

@@ -105,7 +105,8 @@ class AgentRung:
         if job.finished:
             refs.move(self._repo, ref, job.commit)
             self._kept.add(ref)
-            self.notes += [f"The agent on {candidate.name}: {task.summary}"] * bool(task.summary)
+            if task.summary:
+                self.notes.append(f"The agent on {candidate.name}: {task.summary}")
         else:
             why = run.team.members[NAME].detail if task.open and not job.over_budget else task.summary
             why = f"The budget of ${self._budget:g} is used up." if job.over_budget else why or job.why

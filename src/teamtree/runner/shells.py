@@ -16,6 +16,7 @@ from teamtree.tools.spec import ToolResult
 from teamtree.trees.forest import Forest
 from teamtree.trees.tree import SetupFailed, Tree
 
+_MOVED = "The team branch has moved, so this ran in a fresh copy."
 _WALLS = (
     "If the sandbox denied this: commands can write only your worktree and $TMPDIR, and git cannot add, "
     "commit or stash. Completing the task commits your files."
@@ -46,8 +47,8 @@ class WriterShell:
         )
         if bar:
             return _result(outcome, timeout, [] if outcome.ok else [f"Your worktree is read-only. {bar}"])
-        walled = not outcome.ok and denied(outcome.output)
-        return _result(outcome, timeout, [_WALLS] * walled + await self.look_back())
+        notes = [_WALLS] if not outcome.ok and denied(outcome.output) else []
+        return _result(outcome, timeout, notes + await self.look_back())
 
     async def look_back(self) -> list[str]:
         """Notice what the command changed, and warn of changes to other writers' files."""
@@ -82,7 +83,7 @@ class BorrowedShell:
         async with self._borrowing:
             commit = self._wanted()
             if self._tree is None or commit != self._commit:
-                self._notes = ["The team branch has moved, so this ran in a fresh copy."] * bool(self._tree)
+                self._notes = [_MOVED] if self._tree else []
                 await self.close()
                 self._tree = await blocking(
                     lambda stop: self._loan.enter_context(self._forest.borrow(commit, stop, self._not_set_up))

@@ -123,9 +123,9 @@ class Submissions:
         elif found := await asyncio.to_thread(work.markers, self._run.repo, task.saved, task.marked):
             await self._refuse(task, f"It still has conflict markers, at {listed(found)}.", ["Settle them."])
         else:
-            body = f"{task.summary.strip()}\n\n" * bool(task.summary.strip())
             trailers = f"Teamtree-Run: {self._run.name}\nTeamtree-Task: {task.id}\nTeamtree-Writer: {name}"
-            return Candidate(clashes.label(task), task.saved, f"{task.subject}\n\n{body}{trailers}")
+            message = "\n\n".join(filter(None, [task.subject, task.summary.strip(), trailers]))
+            return Candidate(clashes.label(task), task.saved, message)
         return None
 
     async def _advance(self, result: QueueResult) -> None:
@@ -189,7 +189,9 @@ class Submissions:
             Reason.FAILS: "It fails the check.",
             Reason.BREAKS: f"It passes the check alone, but fails it together with {others}.",
         }.get(left.reason, "")
-        details = [f"`{run.job.check_command}` printed:\n{letters.fenced(left.output)}"] * bool(left.output)
+        details = []
+        if left.output:
+            details.append(f"`{run.job.check_command}` printed:\n{letters.fenced(left.output)}")
         details += await clashes.about_partners(run, left, commits)
         details.append("Your worktree now holds your work on top of the team branch. Repair it there.")
         await self._refuse(task, f"{cause} {left.note}".strip(), details)

@@ -92,11 +92,9 @@ def create(
         _require_fit(team, member, task)
     team.tasks.put(task.id, task)
     team.progress += 1
-    text = (
-        f"created {task}"
-        + f" for {task.owner}" * bool(task.owner)
-        + f", after {', '.join(waits)}" * bool(waits)
-    )
+    text = f"created {task} for {task.owner}" if task.owner else f"created {task}"
+    if waits:
+        text += f", after {', '.join(waits)}"
     team.store.log(Kind.TASK, creator, text, task=task.id, status=task.status)
     return task
 

@@ -42,7 +42,7 @@ class Hook:
 
     def __str__(self) -> str:
         words = " ".join(self.command.split())
-        return f"{self.event} hook `{words[:80]}{'...' * (len(words) > 80)}`"
+        return f"{self.event} hook `{words[:80]}{'...' if len(words) > 80 else ''}`"
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class _Handler(BaseModel):
     def unsupported(self) -> str:
         if self.type != "command" or self.shell != "bash":
             return self.shell if self.type == "command" else self.type
-        return "async" * (self.background or self.asyncRewake)
+        return "async" if self.background or self.asyncRewake else ""
 
     @property
     def line(self) -> str:

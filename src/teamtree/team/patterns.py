@@ -19,7 +19,9 @@ def normalise(pattern: str) -> str:
     path = posixpath.normpath(text.lstrip("/") or ".")
     if not text or path.split("/")[0] == ".." or "\n" in text:
         raise Refused(f"{pattern!r} is not a path in the repository.", "Give paths from the repository root.")
-    return "**" if path == "." else path + "/" * text.endswith("/")
+    if path == ".":
+        return "**"
+    return f"{path}/" if text.endswith("/") else path
 
 
 def expand_braces(pattern: str) -> list[str]:
@@ -34,9 +36,8 @@ def glob(pattern: str, *, anchored: bool = True, classes: bool = False) -> GitIg
     """A matcher for `pattern`. Brackets are a character class only with `classes`, and never as `[id]/`."""
     if not classes or _ROUTE_FOLDER.search(pattern):
         pattern = pattern.replace("[", r"\[").replace("]", r"\]")
-    lines = [
-        ("/" if anchored else "\\" * line.startswith(("#", "!"))) + line for line in expand_braces(pattern)
-    ]
+    # At the start of a line of .gitignore, # and ! have meanings of their own.
+    lines = [f"/{line}" if anchored else re.sub("^[#!]", r"\\\g<0>", line) for line in expand_braces(pattern)]
     try:
         return GitIgnoreSpec.from_lines(lines)
     except (ValueError, re.error):
@@ -64,7 +65,7 @@ def _readings(pattern: str) -> list[list[str]]:
     for text in expand_braces(pattern):
         segments = text.rstrip("/").split("/")
         folder = text.endswith("/") or "." not in segments[-1][1:]
-        readings.append(segments + ["**"] * folder)
+        readings.append([*segments, "**"] if folder else segments)
     return readings
 
 

@@ -42,7 +42,8 @@ class Roles:
                     role = self.get(file.role.name)
                     self._usable[role.source] = role
                 except Refused as refusal:
-                    self.problems += [str(refusal)] * (str(refusal) not in self.problems)
+                    if str(refusal) not in self.problems:
+                        self.problems.append(str(refusal))
 
     def __iter__(self) -> Iterator[Role]:
         """The roles that `get` gives."""

@@ -64,7 +64,7 @@ def rule(outcomes: Iterable[tuple[Hook, Outcome]]) -> Ruling:
     ruling = Ruling()
     for hook, outcome in outcomes:
         said = outcome.stderr.strip() or outcome.output.strip()
-        walls = f"\n{_WALLS}" * denied(said)
+        walls = f"\n{_WALLS}" if denied(said) else ""
         if outcome.timed_out:
             ruling.failures.append(f"The {hook} timed out after {hook.timeout:g} s, so it blocked nothing.")
         elif outcome.code == _BLOCKING:

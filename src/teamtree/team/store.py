@@ -183,6 +183,11 @@ class Store:
         ):
             yield Event(number, at, Kind(kind), member, text, json.loads(data))
 
+    def last_active(self) -> float:
+        """The time of the latest event."""
+        row = self.db.execute("SELECT time FROM events ORDER BY id DESC LIMIT 1").fetchone()
+        return row[0] if row else 0.0
+
     def outside_version(self) -> int:
         """A number that changes whenever another connection commits."""
         return int(self.db.execute("PRAGMA data_version").fetchone()[0])

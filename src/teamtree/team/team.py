@@ -144,9 +144,8 @@ class Team:
         name = member.name
         self.members.put(name, replace(member, owns=(), since=time.time()))
         owns = self.set_owns(name, member.owns).owns
-        self.store.log(
-            Kind.MEMBER, name, f"joined as a {member.kind}" + f", owns {', '.join(owns)}" * bool(owns)
-        )
+        files = f", owns {', '.join(owns)}" if owns else ""
+        self.store.log(Kind.MEMBER, name, f"joined as a {member.kind}{files}")
         return self.members[name]
 
     def set_owns(self, name: str, owns: Sequence[str]) -> Member:

@@ -97,7 +97,7 @@ class Connection:
 
     async def _failure(self, what: str) -> Refused:
         await self.close()
-        return Refused(what, f"Its last output:\n{self._last_words}" * bool(self._last_words))
+        return Refused(what, f"Its last output:\n{self._last_words}" if self._last_words else "")
 
     async def _hold(self) -> None:
         with tempfile.TemporaryFile("a+", errors="replace") as errors:

@@ -43,7 +43,9 @@ def is_utf8(data: bytes) -> bool:
 
 def _listing(lines: list[str], most: int, advice: str) -> str:
     kept = fitting(lines, most)
-    return "\n".join(kept + [f"[{len(lines) - len(kept)} more lines. {advice}]"] * (len(kept) < len(lines)))
+    if len(kept) < len(lines):
+        kept.append(f"[{len(lines) - len(kept)} more lines. {advice}]")
+    return "\n".join(kept)
 
 
 def _selected(pattern: str, paths: Iterable[str]) -> set[str]:
@@ -130,7 +132,8 @@ class Grep(Looking):
             wanted = _selected(self.glob, {path for path, _, _ in found})
             found = [match for match in found if match[0] in wanted]
         lines = [
-            f"{path}:{number}:{text[:300]}{' [cut]' * (len(text) > 300)}" for path, number, text in found
+            f"{path}:{number}:{text[:300]}{' [cut]' if len(text) > 300 else ''}"
+            for path, number, text in found
         ]
         return _listing(lines, 200, "Narrow the pattern, path or glob.") or "No matches."
 

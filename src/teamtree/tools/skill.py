@@ -1,14 +1,16 @@
 """The tool that loads a skill, or one of its supporting files."""
 
+from functools import partial
 from typing import ClassVar
 
 from pydantic import Field
 
 from teamtree.errors import Refused, did_you_mean
+from teamtree.phrases import listed
 from teamtree.team.skills import MAIN, Skills
 from teamtree.tools.blocking import blocking
 from teamtree.tools.desk import Desk, Tool
-from teamtree.tools.reading import MAX_OUTPUT, as_text, fitting
+from teamtree.tools.reading import MAX_OUTPUT, as_text
 
 
 def skill_tool(skills: Skills) -> type[Tool]:
@@ -24,16 +26,12 @@ def skill_tool(skills: Skills) -> type[Tool]:
         offset: int = Field(0, ge=0, description="Characters to skip, to go on with a long text.")
 
         async def run(self, desk: Desk) -> str:
-            text = await blocking(
-                lambda _: (
-                    _file(skills, self.skill, self.file)
-                    if self.file
-                    else _body(skills, self.skill, self.args)
-                )
-            )
-            end = self.offset + MAX_OUTPUT
-            more = f"\n[{len(text) - end} more characters. Go on with offset={end}.]" * (len(text) > end)
-            return text[self.offset : end] + more or "[There is nothing more.]"
+            load = partial(_file, path=self.file) if self.file else partial(_body, arguments=self.args)
+            text = await blocking(lambda _: load(skills, self.skill))
+            page, end = text[self.offset :][:MAX_OUTPUT], self.offset + MAX_OUTPUT
+            if len(text) > end:
+                return f"{page}\n[{len(text) - end} more characters. Go on with offset={end}.]"
+            return page or "[There is nothing more.]"
 
     return Skill
 
@@ -42,10 +40,9 @@ def _body(skills: Skills, name: str, arguments: str) -> str:
     skill = skills.get(name)
     if not (others := [each for each in skill.folder.files() if each != MAIN]):
         return skill.filled(arguments)
-    shown = fitting(others, 100)
-    note = f"Read its supporting files with Skill's `file`, not with Read: {', '.join(shown)}"
-    note += f" and {len(others) - len(shown)} more." if len(shown) < len(others) else "."
-    note += f" Commands find them in {skill.folder.on_disk}." * bool(skill.folder.on_disk)
+    note = f"Read its supporting files with Skill's `file`, not with Read: {listed(others, 100)}."
+    if skill.folder.on_disk:
+        note += f" Commands find them in {skill.folder.on_disk}."
     return f"{skill.filled(arguments)}\n\n[{note}]"
 
 

@@ -16,7 +16,9 @@ from teamtree.tools.spec import ToolResult
 
 def task_line(team: Team, task: Task) -> str:
     """A task in one line, with the reason if it is not moving."""
-    facts = [str(task.status), task.owner or "unassigned", *["read-only"] * task.read_only]
+    facts = [str(task.status), task.owner or "unassigned"]
+    if task.read_only:
+        facts.append("read-only")
     if task.status is Status.PENDING:
         if waits := blockers(team.tasks, task):
             facts.append(f"waits for {', '.join(other.id for other in waits)}")
@@ -90,8 +92,9 @@ def roster(team: Team, reader: str) -> str:
     lines = []
     for member in team.teammates:
         owns = f", owns {', '.join(member.owns) or 'nothing'}" if member.is_writer else ""
-        trouble = f" [{member.state}]" * (member.is_sidelined)
-        lines.append(f"- {member.name}{' (you)' * (member.name == reader)}: {member.kind}{owns}{trouble}")
+        trouble = f" [{member.state}]" if member.is_sidelined else ""
+        you = " (you)" if member.name == reader else ""
+        lines.append(f"- {member.name}{you}: {member.kind}{owns}{trouble}")
     if shared := team.ownership.shared:
         lines.append(f"Shared by all writers: {', '.join(shared)}")
     return "\n".join(["Teammates:", *lines]) if lines else "There are no teammates."
@@ -107,8 +110,11 @@ class TaskGet(Tool):
     async def run(self, desk: Desk) -> str:
         task = desk.team.task(self.taskId)
         parts = [task_line(desk.team, task), task.description]
-        parts += [f"Paths: {', '.join(task.paths)}"] * bool(task.paths)
-        return "\n".join(parts + [f"Summary: {task.summary}"] * bool(task.summary))
+        if task.paths:
+            parts.append(f"Paths: {', '.join(task.paths)}")
+        if task.summary:
+            parts.append(f"Summary: {task.summary}")
+        return "\n".join(parts)
 
 
 class TaskUpdate(TeamTool):

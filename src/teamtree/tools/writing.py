@@ -118,7 +118,7 @@ class Edit(Changing):
 def _places(text: str, wanted: str, most: int = 10) -> str:
     starts = [match.start() for match in islice(re.finditer(re.escape(wanted), text), most + 1)]
     lines = [str(text.count("\n", 0, start) + 1) for start in starts[:most]]
-    return ", ".join(lines) + " and more" * (len(starts) > most)
+    return ", ".join(lines) + (" and more" if len(starts) > most else "")
 
 
 def _near_miss(text: str, wanted: str) -> str:

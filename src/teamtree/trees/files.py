@@ -76,6 +76,12 @@ def read(path: Path) -> bytes | None:
     return None
 
 
+def write_whole(path: Path, text: str) -> None:
+    """Replace a file of teamtree's own, so that no reader and no crash sees half of it."""
+    (draft := path.with_name(f"{path.name}.{os.getpid()}.new")).write_text(text)
+    draft.replace(path)
+
+
 def copy_new(source: Path, target: Path) -> bool:
     """Copy a file with its mode and mtime, unless something is at `target` or a link leads there."""
     if not is_plain(target):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from teamtree.trees.files import write_whole
+
 POOL = ".pool"
 """The folder of the pooled trees."""
 _FILE = "teamtree.json"
@@ -46,6 +48,4 @@ class Record:
             return None
 
     def save(self, git_dir: Path) -> None:
-        draft = git_dir / f"{_FILE}.new"
-        draft.write_text(json.dumps(vars(self)))
-        draft.replace(git_dir / _FILE)
+        write_whole(git_dir / _FILE, json.dumps(vars(self)))

@@ -181,13 +181,14 @@ class _Stint:
                 await asyncio.wait_for(running.process.wait(), 1)
             code, output = running.process.returncode, running.last_words()
             how = "closed its connection" if code is None else f"exited with code {code}"
-            return TurnEnd(Reason.FAILED, f"{name} {how}." + f" Its last output:\n{output}" * bool(output))
+            said = f" Its last output:\n{output}" if output else ""
+            return TurnEnd(Reason.FAILED, f"{name} {how}.{said}")
 
     async def _talk(self, agent: ClientSideConnection, door: Door, cwd: str) -> TurnEnd:
         seat, memory, client = self._seat, self._memory, self._client
         opening = []
         if await open_session(agent, self._program, seat, memory, door, cwd):
-            opening = [self._system] * (not self._program.reads_instructions) + memory.recap()
+            opening = memory.recap() if self._program.reads_instructions else [self._system, *memory.recap()]
         while True:
             text = "\n\n".join([*opening, *memory.news()]) or prompt("go_on")
             opening = []

@@ -50,7 +50,7 @@ def connect() -> Endpoint:
             raise missing_extra(chosen[0].title(), error.name, chosen[0].lower()) from None
         raise BadInput(
             f"The {chosen[0].title() if chosen else 'Anthropic'} client cannot be set up: {error}",
-            f"Check the {'cloud, ' * len(chosen)}ANTHROPIC_* and proxy variables of your environment.",
+            f"Check the {'cloud, ' if chosen else ''}ANTHROPIC_* and proxy variables of your environment.",
         ) from None
     url = endpoint.sdk.base_url
     if url.scheme not in ("http", "https") or not url.host:
