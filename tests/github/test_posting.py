@@ -123,6 +123,13 @@ def test_an_incomplete_review_says_so_and_a_finished_one_can_follow(github):
     assert [post(github).posted, post(github).posted] == [True, False]
 
 
+def test_a_posted_comment_keeps_code_and_links_as_they_were_written(github):
+    body = "As https://a.example/b_c says of @click.option at a.py:10:\n\n    if a:\n        b()"
+    post(github, finding(body=body))
+    said = "As `https://a.example/b_c` says of `@click.option` at a.py:10:\n\n```text\nif a:\n    b()\n```"
+    assert said in github.comments[0]["body"]
+
+
 def test_a_huge_review_fits(github):
     many = [finding(f"F{number}", body="long " * 500) for number in range(200)]
     assert post(github, finding("F", body="x" * 100_000), *many).comments == 50

@@ -23,7 +23,8 @@ def test_a_matrix_comes_first_and_then_each_sides_own_lines(project):
     assert "    api: line 4\n      4 | port = 8080\n    cli: line 5\n      5 | port = 9090\n" in text
     assert "via api: cli with stacked" in text
     assert text.count("It is missing.") == 1
-    assert "Merge order (simulated)" in text
+    assert "Merge order (git alone, simulated)" in text
+    assert "  Git alone cannot add: cli, gone\n  `teamtree merge BRANCH...` can settle more" in text
 
 
 @pytest.mark.parametrize(("count", "width"), [(2, 40), (12, 80), (40, 80), (40, 140), (256, 80)])

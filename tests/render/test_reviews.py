@@ -1,6 +1,8 @@
 import json
 import re
+import textwrap
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -162,9 +164,78 @@ def test_model_text_keeps_its_paragraphs_lists_and_code():
     )
 
 
+SNIPPET = "if a < b:\n    pages(0)\n\nprint(a)\n"
+
+
+@pytest.mark.parametrize("field", ["body", "reason", "summary"])
+def test_indented_code_stays_code_with_its_indentation(field):
+    text = f"{textwrap.indent(SNIPPET, '    ')}\nThat fails."
+    review = replace(REVIEW, summary=text)
+    if field != "summary":
+        review = replace(REVIEW, findings=(replace(UPHELD, **{field: text}),))
+    assert SNIPPET in code_blocks(review_markdown(review))
+    assert re.search(r"\| if a < b:\n +\|     pages\(0\)\n +\|\n +\| print\(a\)\n", review_text(review))
+
+
+def code_blocks(markdown):
+    return [token.content for token in GITHUB.parse(markdown) if token.type in ("fence", "code_block")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A sentence\n    that goes on.",
+        "Tabs\n\n\tif a:\n\t\tb()\nend",
+        "- item\n\n    more of the item",
+        "1. item\n\n    more\n\n       code()\n\n2. next",
+        "- outer\n    - inner\n\n      more\n\n          code()\n\n  outer again\n\n      more_code()",
+        "- item\n\nThe list is over.\n\n    code()",
+        "- item\nlazy\n\n    more",
+        "Cases:\n    - one\n    - two",
+    ],
+)
+def test_indented_lines_are_code_where_commonmark_says_so(text):
+    assert code_blocks(prose(text)) == code_blocks(f"{text}\n")
+
+
+def test_indented_code_needs_no_blank_line_after_a_colon():
+    assert code_blocks(prose(f"Run this:\n{textwrap.indent(SNIPPET, '    ')}")) == [SNIPPET]
+
+
+COMMAND = """python -c 'import shop; print(shop.pages(0),  "two  spaces", shop.pages(1))'"""
+LINK = "https://docs.python.org/3/library/stdtypes.html#common-sequence-operations"
+
+
+@pytest.mark.parametrize("render", [partial(review_text, width=40), review_markdown])
+@pytest.mark.parametrize("form", ["To see it, run `{}`, twice.", "```\n{}\n```", "- Run (``{}``)"])
+def test_a_command_or_a_link_can_be_copied_whole(render, form):
+    finding = replace(UPHELD, title=f"See `{COMMAND}`", body=form.format(COMMAND), reason=f"As {LINK} says.")
+    text = render(replace(REVIEW, findings=(finding,)))
+    assert (text.count(COMMAND), text.count(LINK)) == (2, 1)
+
+
+def test_a_live_word_that_touches_a_code_span_joins_it():
+    assert prose("Ask @bob`x`#1 now") == "Ask `@bobx#1` now"
+
+
+@pytest.mark.parametrize("render", [review_text, review_markdown])
+def test_an_empty_review_names_no_run_panel_or_lead(render):
+    text = render(replace(REVIEW, reviewers=(), files=(), findings=(), summary="No text file changes."))
+    assert all(part in text for part in ("Nothing was reviewed.", "No model was called.", "No text file"))
+    assert not re.search("r1|nobody|Cost|lead|upheld", text)
+
+
+@pytest.mark.parametrize("render", [review_text, review_markdown])
+def test_a_reviewer_that_the_run_never_reached_is_not_said_to_have_failed(render):
+    skeptic = Reviewer("skeptic", "failed", "The run stopped before it finished.")
+    text = render(replace(BROKEN, reason="Interrupted.", reviewers=(*BROKEN.reviewers, skeptic)))
+    assert in_order(text, "did not finish", "security: rate limit", "skeptic: The run stopped")
+    assert "failed" not in text.lower()
+
+
 BITS = (
     "`|``|```|~~~|\n|\n\n| |    |- |1. |\\|@bob|#1|<b>|<!--|[a](b)|![a](b)"
-    "|http://a.io|www.a.io|# |> |**|---|=|\x1b[2J|\r|x"
+    "|$|:|http://a.io|www.a.io|# |> |**|---|=|\x1b[2J|\r|x"
 )
 
 
@@ -177,7 +248,7 @@ def test_model_text_cannot_ping_link_or_inject(text):
     assert tokens[-2].content == "end"
     for child in (child for token in tokens for child in token.children or ()):
         assert child.type in {"text", "code_inline", "softbreak"}
-        assert child.type != "text" or not re.search(r"[@#]\w|://|www\.", child.content)
+        assert child.type != "text" or not re.search(r"@\w|#\d|://|www\.|\$\D", child.content)
     finding = replace(UPHELD, path=text, title=text, body=text, quote=text, reason=text)
     assert not re.search(
         "[\x1b\r]", review_text(replace(REVIEW, findings=(finding,), summary=text, subject=text))

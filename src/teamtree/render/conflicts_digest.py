@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from teamtree.conflicts.model import FileClash, Kind, Pair, Report, Tested, Trouble, Verdict
-from teamtree.phrases import counted, listed
+from teamtree.phrases import counted, line_range, listed
 
 Show = Callable[[str], str]
 Couple = tuple[str, str]
@@ -17,7 +17,8 @@ Couple = tuple[str, str]
 INHERITED = "inherited"
 STATES = ("conflict", INHERITED, "breaks", "unknown", "overlap", "clean")
 TROUBLE = STATES[:4]
-MARKS = dict(zip(STATES, "Xx!?o.", strict=True))
+ORDER_TITLE = "Merge order (git alone, simulated)"
+MERGE_HINT = "`teamtree merge BRANCH...` can settle more than git, and tests the result."
 TESTED = {
     Tested.DIRECTLY: "Tested directly",
     Tested.NO: "Not tested",
@@ -46,7 +47,7 @@ class Excerpt(NamedTuple):
         first, last = self.span
         if not self.lines:
             return f"no lines here (near line {first})"
-        return f"line {first}" if first == last else f"lines {first}-{last}"
+        return f"{'lines' if last > first else 'line'} {line_range(first, last)}"
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,11 @@ def headline(report: Report, show: Show) -> str:
         return f"There is nothing to compare with {show(report.base.name)}."
     tally = Counter(pair.verdict.value for pair in report.pairs)
     found = ", ".join(f"{tally[name]} {name}" for name in STATES if name in tally)
-    lead = "No conflicts. " * (not (tally.keys() & set(TROUBLE) or report.findings))
     sides, pairs = counted(len(report.sides), "side"), counted(len(report.pairs), "pair")
-    kinds = Counter(_FOUND[finding.kind] for finding in report.findings)
-    also = f" The check found: {', '.join(counted(n, kind) for kind, n in kinds.items())}." * bool(kinds)
-    return f"{lead}{sides} and the base {show(report.base.name)} make {pairs}: {found}.{also}"
+    summary = f"{sides} and the base {show(report.base.name)} make {pairs}: {found}."
+    if kinds := Counter(_FOUND[finding.kind] for finding in report.findings):
+        return f"{summary} The check found: {', '.join(counted(n, kind) for kind, n in kinds.items())}."
+    return summary if tally.keys() & set(TROUBLE) else f"No conflicts. {summary}"
 
 
 def coverage(report: Report, show: Show) -> list[str]:
@@ -83,20 +84,13 @@ def coverage(report: Report, show: Show) -> list[str]:
     if not report.testing:
         return []
     ways = _grouped((pair.tested, (pair.a, pair.b)) for pair in report.pairs)
-
-    def which(way: Tested) -> str:
-        return (
-            "all the others" if way is Tested.IN_GROUP and ways[way][_MOST_NAMES:] else who(ways[way], show)
-        )
-
-    return [
-        f"{counted(report.testing.check_runs, 'run')} of {show(report.testing.command)}",
-        *(
-            f"{words}, {counted(len(ways[way]), 'pair')}: {which(way)}"
-            for way, words in TESTED.items()
-            if way in ways
-        ),
-    ]
+    lines = [f"{counted(report.testing.check_runs, 'run')} of {show(report.testing.command)}"]
+    for way, words in TESTED.items():
+        if couples := ways.get(way):
+            is_bulk = way is Tested.IN_GROUP and len(couples) > _MOST_NAMES
+            which = "all the others" if is_bulk else who(couples, show)
+            lines.append(f"{words}, {counted(len(couples), 'pair')}: {which}")
+    return lines
 
 
 def deeds(pair: Pair, file: FileClash) -> dict[str, list[str]]:
@@ -122,6 +116,17 @@ def matrix(report: Report, names: Sequence[str]) -> list[list[str]]:
     """The state of each two names, and "" on the diagonal."""
     states = {(pair.a, pair.b): state(pair) for pair in report.pairs}
     return [[states.get((a, b)) or states.get((b, a), "") for b in names] for a in names]
+
+
+def not_shown(report: Report, names: Sequence[str]) -> str:
+    """What a matrix of `names` lacks, or ""."""
+    hidden = len(report.sides) + 1 - len(names)
+    return f"Not shown: {counted(hidden, 'side')} with only clean or overlap pairs." if hidden else ""
+
+
+def uncommitted(report: Report, show: Show) -> str:
+    names = [side.name for side in report.sides if side.uncommitted]
+    return f"With uncommitted work: {named(names, show)}" if names else ""
 
 
 def troubles(report: Report) -> dict[str, str]:
@@ -180,12 +185,19 @@ def _places(
     )
 
 
-def inherited(report: Report) -> dict[tuple[str, ...], list[Couple]]:
-    return _grouped((pair.via, (pair.a, pair.b)) for pair in report.pairs if pair.via)
+def inherited(report: Report, show: Show) -> list[str]:
+    found = _grouped((pair.via, (pair.a, pair.b)) for pair in report.pairs if pair.via)
+    return [f"via {named(via, show)}: {who(couples, show)}" for via, couples in found.items()]
 
 
 def reasons(report: Report, *verdicts: Verdict) -> dict[str, list[Couple]]:
     return _grouped((pair.reason, (pair.a, pair.b)) for pair in report.having(*verdicts) if pair.reason)
+
+
+def notes(report: Report, show: Show, say: Show) -> list[str]:
+    """What there is to tell of pairs that merge. `say` makes a reason safe."""
+    found = reasons(report, Verdict.CLEAN, Verdict.OVERLAP)
+    return [f"{who(couples, show)}: {say(reason)}" for reason, couples in found.items()]
 
 
 def overlaps(report: Report, show: Show) -> list[str]:
@@ -219,6 +231,12 @@ def left_out(report: Report) -> list[str]:
     return [side.name for side in report.sides if side.name not in merged]
 
 
+def beyond_git(report: Report, show: Show) -> str:
+    """The sides that are not in the merge order, or ""."""
+    rest = left_out(report)
+    return f"Git alone cannot add: {named(rest, show, 20)}" if rest else ""
+
+
 def named(names: Sequence[str], show: Show, most: int = _MOST_NAMES) -> str:
     return listed([*map(show, names)], most)
 
@@ -233,11 +251,13 @@ def who(couples: Sequence[Couple], show: Show) -> str:
     while any(rivals.values()) and len(groups) < _MOST_GROUPS:
         others = max(rivals.values(), key=len)
         alike = [name for name in rivals if rivals[name] == others]
-        groups.append(f"{'each of ' * (len(alike) > 1)}{named(alike, show)} with {named(others, show)}")
+        each = "each of " if len(alike) > 1 else ""
+        groups.append(f"{each}{named(alike, show)} with {named(others, show)}")
         told += len(alike) * len(others)
         rivals = {k: [n for n in names if n not in alike] for k, names in rivals.items() if k not in alike}
-    rest = [f"and {counted(len(couples) - told, 'more pair')}"] * (told < len(couples))
-    return "; ".join(groups + rest)
+    if told < len(couples):
+        groups.append(f"and {counted(len(couples) - told, 'more pair')}")
+    return "; ".join(groups)
 
 
 _Key = TypeVar("_Key")

@@ -22,16 +22,11 @@ _MARKS = dict(zip(STATES, "❌🔗💥❓🟡✅", strict=True))
 
 def report_markdown(report: Report) -> str:
     """The report, short enough for a GitHub comment. A section that was cut says by how much."""
-    uncommitted = [side.name for side in report.sides if side.uncommitted]
-    opening = [digest.headline(report, code), *_matrix(report)]
-    opening += [f"With uncommitted work: {named(uncommitted, code)}"] * bool(uncommitted)
+    opening = [digest.headline(report, code), *_matrix(report), digest.uncommitted(report, code)]
     sections = {
-        "## Conflict report": opening,
+        "## Conflict report": [block for block in opening if block],
         "### Conflicts": [_clash(clash) for clash in digest.clashes(report)],
-        "### Inherited conflicts": [
-            f"- via {named(via, code)}: {who(couples, code)}"
-            for via, couples in digest.inherited(report).items()
-        ],
+        "### Inherited conflicts": [f"- {line}" for line in digest.inherited(report, code)],
         "### Merge, but fail together": _reasons(report, Verdict.BREAKS),
         "### Other failures of the check": [
             inline(finding.message) + _output(finding.output.rstrip().splitlines())
@@ -39,16 +34,10 @@ def report_markdown(report: Report) -> str:
         ],
         "### Unknown": _reasons(report, Verdict.UNKNOWN),
         "### Overlaps (they merge)": _brief(digest.overlaps(report, code), "file"),
-        "### Notes": _brief(
-            [
-                f"{who(couples, code)}: {inline(reason)}"
-                for reason, couples in digest.reasons(report, Verdict.CLEAN, Verdict.OVERLAP).items()
-            ],
-            "note",
-        ),
+        "### Notes": _brief(digest.notes(report, code, inline), "note"),
         "### Check": _brief(digest.coverage(report, code), "line"),
         "### Most contested files": _brief(digest.contested(report, code), "file"),
-        "### Merge order (simulated)": _order(report),
+        f"### {digest.ORDER_TITLE}": _order(report),
         "### Warnings": [f"- {inline(warning)}" for warning in digest.warnings(report)],
     }
     return _within_limit({title: blocks for title, blocks in sections.items() if blocks})
@@ -73,7 +62,7 @@ def _within_limit(sections: Mapping[str, Sequence[str]]) -> str:
 
 
 def _more(count: int, noun: str) -> list[str]:
-    return [f"… and {counted(count, f'more {noun}')}"] * (count > 0)
+    return [f"… and {counted(count, f'more {noun}')}"] if count > 0 else []
 
 
 def _brief(items: Sequence[str], noun: str) -> list[str]:
@@ -87,13 +76,12 @@ def _matrix(report: Report) -> list[str]:
         rows = _brief([f"{code(name)}: {tally}" for name, tally in digest.troubles(report).items()], "side")
         return ["Too many sides for a matrix. With the most trouble:", *rows] if rows else []
     states = digest.matrix(report, names)
-    body = [
-        [f"**{number}** {code(name)}{' (base)' * (not number)}", *(_MARKS.get(state, "") for state in row)]
-        for number, (name, row) in enumerate(zip(names, states, strict=True))
-    ]
+    labels = [f"**{number}** {code(name)}" for number, name in enumerate(names)]
+    labels[0] += " (base)"
+    body = [[label, *(_MARKS.get(s, "") for s in row)] for label, row in zip(labels, states, strict=True)]
     legend = " · ".join(f"{_MARKS[state]} {state}" for state in STATES if any(state in row for row in states))
-    if hidden := len(report.sides) + 1 - len(names):
-        legend += f". Not shown: {counted(hidden, 'side')} with only clean or overlap pairs."
+    if note := digest.not_shown(report, names):
+        legend += f". {note}"
     return [f"{table([['Side', *map(str, range(len(names)))], *body])}\n\n{legend}"]
 
 
@@ -117,7 +105,7 @@ def _excerpt(excerpt: Excerpt) -> list[str]:
 
 
 def _quoted(lines: Sequence[str], most: int) -> str:
-    shown = [line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines[:most]]
+    shown = [f"{line[:_LONGEST_LINE]}…" if len(line) > _LONGEST_LINE else line for line in lines[:most]]
     return fenced("\n".join(shown + _more(len(lines) - most, "line")))
 
 
@@ -137,6 +125,6 @@ def _output(lines: Sequence[str]) -> str:
 
 def _order(report: Report) -> list[str]:
     blocks = [named(report.order, code, _MOST_IN_ORDER)] if report.order else []
-    if left_out := digest.left_out(report):
-        blocks.append(f"Left out: {named(left_out, code, 20)}")
+    if rest := digest.beyond_git(report, code):
+        blocks += [rest, digest.MERGE_HINT]
     return blocks

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from teamtree.conflicts.model import Report, Verdict
-from teamtree.phrases import counted
 from teamtree.render import conflicts_digest as digest
-from teamtree.render.conflicts_digest import MARKS, STATES, Clash, Excerpt, named, who
-from teamtree.render.screen import Screen, spaced
+from teamtree.render.conflicts_digest import STATES, Clash, Excerpt, named, who
+from teamtree.render.screen import Screen, Style, spaced
 from teamtree.render.terminal import one_line
 from teamtree.render.widths import fitted, width_of
 
@@ -16,61 +15,69 @@ _MOST_VERSIONS = 4
 _MOST_PLACES = 5
 _MOST_LINES = 8
 _MOST_OUTPUT = 40
+_MARKS = dict(zip(STATES, "Xx!?o.", strict=True))
+_STYLES = {
+    "conflict": Style.BOLD_RED,
+    "inherited": Style.RED,
+    "breaks": Style.BOLD_MAGENTA,
+    "unknown": Style.BOLD_CYAN,
+    "overlap": Style.YELLOW,
+    "clean": Style.GREEN,
+}
 
 
-def report_text(report: Report, *, width: int = 80, colour: bool = False) -> str:
+def report_text(report: Report, *, width: int = 80, colour: bool = False, offer_merge: bool = True) -> str:
     """The report, with no final newline. Widths under 40 count as 40."""
     screen = Screen.of(width, colour)
-    uncommitted = [side.name for side in report.sides if side.uncommitted]
     sections = {
         "Conflicts": spaced([list(_clash(screen, clash)) for clash in digest.clashes(report)]),
-        "Inherited conflicts": [
-            row
-            for via, couples in digest.inherited(report).items()
-            for row in screen.say(f"via {named(via, str)}: {who(couples, str)}")
-        ],
+        "Inherited conflicts": _each(screen, digest.inherited(report, str)),
         "Merge, but fail together": _reasons(screen, report, Verdict.BREAKS),
-        "Other failures of the check": [
-            row
-            for finding in report.findings
-            for row in screen.say(finding.message, style="breaks") + _output(screen, finding.output)
-        ],
+        "Other failures of the check": _findings(screen, report),
         "Unknown": _reasons(screen, report, Verdict.UNKNOWN),
         "Overlaps (they merge)": _brief(screen, digest.overlaps(report, str), "file"),
-        "Notes": _brief(
-            screen,
-            [
-                f"{who(couples, str)}: {reason}"
-                for reason, couples in digest.reasons(report, Verdict.CLEAN, Verdict.OVERLAP).items()
-            ],
-            "note",
-        ),
+        "Notes": _brief(screen, digest.notes(report, str, str), "note"),
         "Check": _brief(screen, digest.coverage(report, str), "line"),
         "Most contested files": _brief(screen, digest.contested(report, str), "file"),
-        "Merge order (simulated)": _order(screen, report),
-        "Warnings": [row for warning in digest.warnings(report) for row in screen.say(warning)],
+        digest.ORDER_TITLE: _order(screen, report, offer_merge),
+        "Warnings": _each(screen, digest.warnings(report)),
     }
     blocks = [
         _matrix(screen, report),
-        screen.say(f"With uncommitted work: {named(uncommitted, str)}", 0) if uncommitted else [],
-        *([screen.paint(title, "title"), *rows] for title, rows in sections.items() if rows),
+        screen.say(digest.uncommitted(report, str), 0),
+        *([screen.paint(title, Style.BOLD), *rows] for title, rows in sections.items() if rows),
         # The outcome comes last, where a long report leaves it on the screen.
-        screen.say(digest.headline(report, str), 0, "title", hang=""),
+        screen.say(digest.headline(report, str), 0, Style.BOLD, hang=""),
     ]
     return "\n".join(spaced(blocks))
 
 
+def _each(screen: Screen, items: Sequence[str]) -> list[str]:
+    return [row for item in items for row in screen.say(item)]
+
+
 def _brief(screen: Screen, items: Sequence[str], noun: str) -> list[str]:
-    rows = [row for item in items[:_MOST_ROWS] for row in screen.say(item)]
-    return rows + screen.more(len(items) - _MOST_ROWS, noun)
+    return _each(screen, items[:_MOST_ROWS]) + screen.more(len(items) - _MOST_ROWS, noun)
 
 
 def _matrix(screen: Screen, report: Report) -> list[str]:
     names = digest.matrix_names(report, screen.width - _NAME_WIDTH - 5)
     if not names:
         troubles = [f"{name}: {tally}" for name, tally in digest.troubles(report).items()]
-        title = screen.say("Too many sides for a matrix. With the most trouble:", 0, "title")
+        title = screen.say("Too many sides for a matrix. With the most trouble:", 0, Style.BOLD)
         return title + _brief(screen, troubles, "side") if troubles else []
+    states = digest.matrix(report, names)
+    used = {state for row in states for state in row}
+    legend = ", ".join(f"{_MARKS[state]} {state}" for state in STATES if state in used)
+    return [
+        *_grid(screen, names, states),
+        "",
+        *screen.say(legend, 0, Style.FAINT),
+        *screen.say(digest.not_shown(report, names), 0, Style.FAINT),
+    ]
+
+
+def _grid(screen: Screen, names: Sequence[str], states: Sequence[Sequence[str]]) -> list[str]:
     labels = [one_line(name) for name in (f"{names[0]} (base)", *names[1:])]
     digits, longest = len(str(len(names) - 1)), max(map(width_of, labels))
     room = screen.width - digits - 2
@@ -80,23 +87,22 @@ def _matrix(screen: Screen, report: Report) -> list[str]:
     # Numbers that would touch are written downwards.
     heads = [numbers] if step > digits else [[number[at] for number in numbers] for at in range(digits)]
     margin = " " * (digits + label_width + 2)
-    rows = [screen.paint(margin + "".join(n.rjust(step) for n in head), "faint") for head in heads]
-    states = digest.matrix(report, names)
+    rows = [screen.paint(margin + "".join(n.rjust(step) for n in head), Style.FAINT) for head in heads]
     for number, label, row in zip(numbers, labels, states, strict=True):
-        cells = "".join(screen.paint(MARKS.get(state, "\\").rjust(step), state or "faint") for state in row)
-        rows.append(f"{screen.paint(number, 'faint')} {fitted(label, label_width)} {cells}")
-    used = {state for row in states for state in row}
-    legend = ", ".join(f"{MARKS[state]} {state}" for state in STATES if state in used)
-    hidden = len(report.sides) + 1 - len(names)
-    note = screen.say(f"Not shown: {counted(hidden, 'side')} with only clean or overlap pairs.", 0, "faint")
-    return [*rows, "", *screen.say(legend, 0, "faint"), *(note if hidden else [])]
+        cells = "".join(_cell(screen, state, step) for state in row)
+        rows.append(f"{screen.paint(number, Style.FAINT)} {fitted(label, label_width)} {cells}")
+    return rows
+
+
+def _cell(screen: Screen, state: str, width: int) -> str:
+    mark, style = (_MARKS[state], _STYLES[state]) if state else ("\\", Style.FAINT)
+    return screen.paint(mark.rjust(width), style)
 
 
 def _clash(screen: Screen, clash: Clash) -> Iterator[str]:
-    count = f", {len(clash.couples)} pairs" * (len(clash.couples) > 1)
-    yield from screen.say(
-        f"{clash.path} ({clash.kind}{count}{digest.done_by(clash.deeds, str)})", style="conflict"
-    )
+    count = f", {len(clash.couples)} pairs" if len(clash.couples) > 1 else ""
+    title = f"{clash.path} ({clash.kind}{count}{digest.done_by(clash.deeds, str)})"
+    yield from screen.say(title, style=_STYLES[Verdict.CONFLICT])
     yield from screen.say(who(clash.couples, str), hang="")
     for index, place in enumerate(clash.places[:_MOST_PLACES]):
         if index:
@@ -104,7 +110,7 @@ def _clash(screen: Screen, clash: Clash) -> Iterator[str]:
         versions = list(place.items())[:_MOST_VERSIONS]
         digits = max(len(str(excerpt.span[1])) for excerpt, _ in versions)
         for excerpt, names in versions:
-            yield from screen.say(f"{named(names, str)}: {excerpt.where}", 4, "side")
+            yield from screen.say(f"{named(names, str)}: {excerpt.where}", 4, Style.CYAN)
             yield from _excerpt(screen, excerpt, digits)
         yield from screen.more(len(place) - _MOST_VERSIONS, "version", 4)
     yield from screen.more(len(clash.places) - _MOST_PLACES, "place", 4)
@@ -120,9 +126,21 @@ def _reasons(screen: Screen, report: Report, verdict: Verdict) -> list[str]:
     rows = []
     for reason, couples in digest.reasons(report, verdict).items():
         first, _, output = reason.strip().partition("\n")
-        rows += screen.say(who(couples, str), style=verdict) + screen.say(first, 4, hang="")
+        rows += screen.say(who(couples, str), style=_STYLES[verdict]) + screen.say(first, 4, hang="")
         rows += _output(screen, output)
     return rows
+
+
+def _findings(screen: Screen, report: Report) -> list[str]:
+    rows = []
+    for finding in report.findings:
+        rows += screen.say(finding.message, style=_STYLES[Verdict.BREAKS]) + _output(screen, finding.output)
+    return rows
+
+
+def _order(screen: Screen, report: Report, offer_merge: bool) -> list[str]:
+    rows = screen.say(", ".join(report.order), hang="") + screen.say(digest.beyond_git(report, str))
+    return rows + screen.say(digest.MERGE_HINT) if rows and offer_merge else rows
 
 
 def _output(screen: Screen, output: str) -> list[str]:
@@ -130,10 +148,3 @@ def _output(screen: Screen, output: str) -> list[str]:
     lines = output.rstrip().split("\n") if output.strip() else []
     rows = [row for line in lines[-_MOST_OUTPUT:] for row in screen.quote(line.removesuffix("\r"), "    ")]
     return screen.more(len(lines) - _MOST_OUTPUT, "line", 4) + rows
-
-
-def _order(screen: Screen, report: Report) -> list[str]:
-    rows = screen.say(", ".join(report.order), hang="") if report.order else []
-    if left_out := digest.left_out(report):
-        rows += screen.say(f"Left out: {named(left_out, str, 20)}")
-    return rows

@@ -1,23 +1,70 @@
 """Markdown for GitHub, in which text from a repository or a model stays text: no markup, links or pings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from teamtree.render.terminal import one_line, plain
 
 COMMENT_LIMIT = 65_536
 
-JOINER = "\u2060"
-"""Invisible. GitHub finds mentions, references, addresses, emoji and maths after it has undone escapes."""
-
-_TRIGGER = re.compile(r"(?<=[@#:])(?=\S)|(?<=www)(?=\.)|(?<=gh-)(?=\d)|(?<=/)(?=/)|(?=\$)", re.I)
+# GitHub looks for these after it has undone escapes, but never in code.
+_LIVE = re.compile(
+    r"""
+      @\S                                                # a mention, or an email address
+    | \#\d | gh-\d                                       # an issue
+    | \b(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,40}\b          # a commit
+    | :// | //\S | www\.                                 # a link
+    | :(?!\d+:)[\w+-]+: | :100: | :1234:                 # an emoji, but not 12:30:45
+    | \$(?!\d) | [^(]\$                                  # maths, which a price cannot close
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _MARKUP = re.compile(r"[\\`*_~\[\]<>&#!$]|^[-+=:]|(?<=\d)[.)](?= |$)")
 
 
+class Piece(NamedTuple):
+    is_code: bool
+    text: str
+
+
 def inline(text: str) -> str:
-    """`text` as prose on one line."""
-    inert = _TRIGGER.sub(JOINER, one_line(text))
-    return _MARKUP.sub(r"\\\g<0>", inert).replace("|", "&#124;")
+    """`text` as prose on one line. A word that GitHub would act on stands in a code span."""
+    return mixed([Piece(False, one_line(text))])
+
+
+def mixed(pieces: Iterable[Piece]) -> str:
+    """One line of prose and code. Spans that touch become one, since their backticks would run together."""
+    parts = (part for piece in pieces for part in _inert(piece) if part.text)
+    markdown = []
+    for is_code, alike in groupby(parts, key=lambda part: part.is_code):
+        text = "".join(part.text for part in alike)
+        markdown.append(code(text) if is_code else _escaped(text))
+    return "".join(markdown)
+
+
+def _inert(piece: Piece) -> Iterator[Piece]:
+    if piece.is_code:
+        yield piece
+        return
+    for word in re.split("( )", plain(piece.text)):
+        if _LIVE.search(word):
+            before, core, after = word.partition(_without_punctuation(word))
+            yield from (Piece(False, before), Piece(True, core), Piece(False, after))
+        else:
+            yield Piece(False, word)
+
+
+def _without_punctuation(word: str) -> str:
+    """A live word without the sentence's brackets and stops, unless they are what makes it live."""
+    core = word.lstrip("(")
+    core = core.rstrip(".,;!?" if "(" in core else ".,;!?)")
+    return next(each for each in (core.removesuffix(":"), core, word) if _LIVE.search(each))
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text).replace("|", "&#124;")
 
 
 def code(text: str) -> str:
@@ -34,15 +81,15 @@ def fenced(text: str) -> str:
     return f"{ticks}text\n{plain(text)}\n{ticks}"
 
 
-def cell(markdown: str) -> str:
-    """What `inline` and `code` made, for a table, where a bar ends the cell even inside a code span."""
-    return markdown.replace("|", "\\|")
-
-
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Rows of what `inline` and `code` made. The first is the heading."""
     ruled = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
-    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in ruled)
+    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in ruled)
+
+
+def _cell(markdown: str) -> str:
+    """In a table, a bar ends the cell even inside a code span."""
+    return markdown.replace("|", "\\|")
 
 
 def block_size(block: str) -> int:

@@ -47,23 +47,24 @@ def _left(left: Left) -> list[str]:
 
 
 def _place(clash: FileClash) -> str:
-    spans = [line_range(*hunk.a) for hunk in clash.hunks]
-    return one_line(f"{clash.path}{':' * bool(spans)}{','.join(spans)} ({clash.kind})")
+    spans = ",".join(line_range(*hunk.a) for hunk in clash.hunks)
+    place = f"{clash.path}:{spans}" if spans else clash.path
+    return one_line(f"{place} ({clash.kind})")
 
 
 def _excerpt(output: str) -> list[str]:
     """The end of a command's output, where test runners put the verdict."""
     lines = output.strip("\n").splitlines()
-    cut = [f"[{counted(len(lines) - _OUTPUT_LINES, 'earlier line')} in --json]"] * (
-        len(lines) > _OUTPUT_LINES
-    )
-    return [f"    | {line}".rstrip() for line in (*cut, *lines[-_OUTPUT_LINES:])]
+    if (cut := len(lines) - _OUTPUT_LINES) > 0:
+        lines[:cut] = [f"[{counted(cut, 'earlier line')} in --json]"]
+    return [f"    | {line}".rstrip() for line in lines]
 
 
 def _summary(result: MergeResult) -> list[str]:
     how = f" ({result.check_command}; {counted(result.check_runs, 'run')})" if result.check_command else ""
     rows = [("Branch", f"{result.branch} at {result.commit[:10]}"), ("Check", f"{result.check}{how}")]
-    rows += [("Cost", f"${result.cost_usd:.2f}")] * bool(result.cost_usd)
+    if result.cost_usd:
+        rows.append(("Cost", f"${result.cost_usd:.2f}"))
     return [f"Merged {len(result.merged)} of {len(result.merged) + len(result.left)}.", *columns(rows)]
 
 
@@ -71,7 +72,9 @@ def _next_steps(result: MergeResult, options: str, offer_agent: bool) -> list[st
     if result.check is CheckState.FAILED:
         return ["No branch is to blame. Mend the base or the check, or merge untested with --check ''."]
     branch = shlex.quote(result.branch)
-    steps = [(f"teamtree land {branch}", "brings it onto the branch that you are on")] * bool(result.merged)
+    steps = []
+    if result.merged:
+        steps.append((f"teamtree land {branch}", "brings it onto the branch that you are on"))
     if offer_agent and (names := [each.name for each in result.left if each.reason is Reason.CONFLICT]):
         again = f"teamtree merge {shlex.join(names)} --base {branch}{options} --agent"
         steps.append((again, "has an agent settle the conflicts"))

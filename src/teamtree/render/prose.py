@@ -1,46 +1,11 @@
-"""A model's text, which keeps its paragraphs, lists, code spans and fenced blocks, and no other markup."""
+"""A model's text as Markdown, which keeps its paragraphs, lists and code, and no other markup."""
 
 import re
-import textwrap
-from collections.abc import Iterator
-from itertools import takewhile
-from typing import NamedTuple
 
-from teamtree.render.markdown import code, fenced, inline
-from teamtree.render.terminal import plain
+from teamtree.render.blocks import BULLET, SPAN, blocks
+from teamtree.render.markdown import Piece, fenced, mixed
 
-BULLET = re.compile(r"\s*([-*+]|\d{1,3}[.)]) +(?=\S)")
-_OPENING = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
-_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 _BOLD = re.compile(r"(?<!\S)\*\*(\w[^*]{0,200}(?<=\S))\*\*(?![\w*])")
-
-
-class Block(NamedTuple):
-    is_code: bool
-    lines: list[str]
-
-
-def blocks(text: str) -> Iterator[Block]:
-    """Paragraphs and code, made `plain`. A fence that is never closed runs to the end."""
-    lines = iter(plain(text).split("\n"))
-    paragraph: list[str] = []
-    for line in lines:
-        opening = _OPENING.match(line)
-        if line.strip() and not opening:
-            paragraph.append(line)
-            continue
-        if paragraph:
-            yield Block(False, paragraph)
-            paragraph = []
-        if opening:
-            yield _code(lines, opening[1])
-    if paragraph:
-        yield Block(False, paragraph)
-
-
-def _code(lines: Iterator[str], fence: str) -> Block:
-    inside = takewhile(lambda line: not re.fullmatch(rf"\s*{fence}+\s*", line), lines)
-    return Block(True, textwrap.dedent("\n".join(inside)).split("\n"))
 
 
 def prose(text: str) -> str:
@@ -58,18 +23,16 @@ def _line(line: str) -> str:
 
 def phrase(text: str) -> str:
     """`text` as Markdown on one line, with its code spans."""
-    parts = _SPAN.split(" ".join(text.split()))
-    said = _words(parts[0])
+    parts = SPAN.split(" ".join(text.strip().splitlines()))
+    pieces = [_words(parts[0])]
     for span, after in zip(parts[2::3], parts[3::3], strict=True):
-        said += code(span.strip()) + _words(after)
-    return said
+        pieces += [Piece(True, span.strip() or " "), _words(after)]
+    return mixed(pieces)
 
 
-def _words(text: str) -> str:
-    """`inline`, but with the spaces at either end. Bold loses its stars, which would only be clutter."""
-    if not text.strip():
-        return text
-    return " " * text.startswith(" ") + inline(_BOLD.sub(r"\1", text)) + " " * text.endswith(" ")
+def _words(text: str) -> Piece:
+    """Bold loses its stars, which would only be clutter."""
+    return Piece(False, _BOLD.sub(r"\1", re.sub(r"\s+", " ", text)))
 
 
 def clipped(text: str, most: int) -> str:

@@ -10,6 +10,7 @@ TITLES = {
     Standing.UNJUDGED: "Unjudged (nobody checked these)",
     Standing.REFUTED: "Refuted",
 }
+UNFINISHED = "Reviewers that did not finish"
 
 
 def findings(review: Review, status: Standing) -> list[Finding]:
@@ -23,28 +24,58 @@ def warning(result: Result) -> str:
     kind = "review" if isinstance(result, Review) else "investigation"
     if result.outcome == "running":
         return f"This {kind} is still running."
-    if result.outcome == "finished" and not failures(result):
+    if result.outcome == "finished" and not unfinished(result):
         return ""
     reason = (result.reason or "").strip()
-    return f"This {kind} is incomplete. {reason}{'.' * reason[-1:].isalnum()}".rstrip()
+    stop = "." if reason[-1:].isalnum() else ""
+    return f"This {kind} is incomplete. {reason}{stop}".rstrip()
 
 
-def failures(result: Result) -> list[str]:
-    failed = (each for each in result.reviewers if each.state == "failed")
-    return [f"{each.name} failed: {each.reason or 'no reason was given'}" for each in failed]
+def unfinished(result: Result) -> list[str]:
+    """Each with its reason. The state is "failed" also for one that the run stopped, or never called on."""
+    behind = (each for each in result.reviewers if each.state == "failed")
+    return [f"{each.name}: {why(each.reason)}" for each in behind]
 
 
-def headline(review: Review) -> str:
-    upheld, unjudged, refuted = (findings(review, status) for status in TITLES)
-    tally = Counter(finding.severity for finding in upheld)
-    severities = ", ".join(f"{tally[each]} {each}" for each in reversed(Severity) if tally[each])
-    others = f", {len(unjudged)} unjudged" * bool(unjudged) + f", {len(refuted)} refuted" * bool(refuted)
+def why(reason: str | None) -> str:
+    return reason or "no reason was given"
+
+
+def outcome(review: Review) -> str:
+    return "Nothing was reviewed." if _is_empty(review) else f"{_headline(review)} {coverage(review)}"
+
+
+def _is_empty(result: Result) -> bool:
+    """A change with no text to read gets no panel and no lead, and its run may not be kept."""
+    if not isinstance(result, Review):
+        return False
+    return result.outcome == "finished" and not (result.reviewers or result.findings)
+
+
+def _headline(review: Review) -> str:
+    upheld = findings(review, Standing.UPHELD)
+    counts = {status: len(findings(review, status)) for status in (Standing.UNJUDGED, Standing.REFUTED)}
+    others = [f"{count} {status}" for status, count in counts.items() if count]
     if upheld:
-        so_far = " so far" * bool(warning(review))
-        return f"{counted(len(upheld), 'finding')} upheld{so_far} ({severities}){others}."
-    if warning(review):
-        return f"No conclusion can be drawn{f' ({others[2:]})' * bool(others)}."
-    return f"No finding was upheld{' in what was read' * bool(gaps(review))}{others}."
+        tally = Counter(finding.severity for finding in upheld)
+        severities = ", ".join(f"{tally[each]} {each}" for each in reversed(Severity) if tally[each])
+        standing = "upheld so far" if warning(review) else "upheld"
+        first = f"{counted(len(upheld), 'finding')} {standing} ({severities})"
+    elif warning(review):
+        return f"No conclusion can be drawn{_aside(', '.join(others))}."
+    else:
+        first = "No finding was upheld in what was read" if gaps(review) else "No finding was upheld"
+    return ", ".join([first, *others]) + "."
+
+
+def _aside(text: str) -> str:
+    return f" ({text})" if text else ""
+
+
+def summary_title(result: Result) -> str:
+    if _is_empty(result):
+        return "Note"
+    return "The lead's verdict on the part that was done" if warning(result) else "The lead's verdict"
 
 
 def coverage(review: Review) -> str:
@@ -60,7 +91,7 @@ def gaps(review: Review) -> dict[str, list[str]]:
     for file in review.files:
         if file.coverage is not Coverage.READ:
             how = "Skipped" if file.coverage is Coverage.SKIPPED else "Read in part"
-            groups[f"{how}: {file.reason or 'no reason was given'}"].append(file.path)
+            groups[f"{how}: {why(file.reason)}"].append(file.path)
     return dict(sorted(groups.items(), key=lambda group: len(group[1])))
 
 
@@ -69,18 +100,24 @@ def place(finding: Finding) -> str:
 
 
 def marks(finding: Finding) -> list[str]:
-    return ["removed lines, numbered as in the base"] * finding.removed + ["outside the diff"] * (
-        not finding.in_diff
-    )
+    found = []
+    if finding.removed:
+        found.append("removed lines, numbered as in the base")
+    if not finding.in_diff:
+        found.append("outside the diff")
+    return found
 
 
 def credit(finding: Finding) -> str:
     """Who reported it and who judged it. The judge's reason may follow."""
-    judged = f"{finding.status.capitalize()}{f' by {finding.judge}' if finding.judge else ''}"
-    return f"Reported by {', '.join(finding.reporters)}. {judged}{':' if finding.reason else '.'}"
+    judge = f" by {finding.judge}" if finding.judge else ""
+    stop = ":" if finding.reason else "."
+    return f"Reported by {', '.join(finding.reporters)}. {finding.status.capitalize()}{judge}{stop}"
 
 
 def facts(result: Result) -> str:
     commits = "..".join(dict.fromkeys((result.base[:10], result.head[:10])))
-    panel = ", ".join(each.name for each in result.reviewers) or "nobody"
-    return f"Run {result.run}, on {commits}, by {panel}. Cost ${result.cost_usd:.2f}."
+    if _is_empty(result):
+        return f"On {commits}. No model was called."
+    panel = f", by {', '.join(each.name for each in result.reviewers)}" if result.reviewers else ""
+    return f"Run {result.run}, on {commits}{panel}. Cost ${result.cost_usd:.2f}."

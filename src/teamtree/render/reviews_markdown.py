@@ -21,39 +21,51 @@ class _Item:
     brief: str = ""
     count: int = 1
 
+    @property
+    def shortest(self) -> str:
+        return self.brief or self.full
+
+
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    noun: str
+    """What an item is called in the note on what was cut."""
+    items: list[_Item]
+
+    @property
+    def size(self) -> int:
+        return sum(block_size(item.full) for item in self.items)
+
 
 def review_markdown(review: Review, *, omit: Collection[str] = ()) -> str:
     """The review, short enough for GitHub. The findings in `omit` are posted inline, and only counted."""
     warning = digest.warning(review)
-    alarm = [f"**{_short(warning, 500)}**"] * bool(warning)
-    opening = [
-        *alarm,
-        f"## Review of {_short(review.subject)}",
-        f"{digest.headline(review)} {digest.coverage(review)}",
-    ]
+    alarm = [f"**{_short(warning, 500)}**"] if warning else []
+    opening = [*alarm, f"## Review of {_short(review.subject)}", digest.outcome(review)]
     if inlined := sum(finding.id in omit for finding in review.findings):
         opening.append(f"Posted inline, and not repeated here: {counted(inlined, 'finding')}.")
     closing = ["---", _short(digest.facts(review), 500), *alarm]
-    sections = {
-        (title, "finding"): [_item(each) for each in digest.findings(review, status) if each.id not in omit]
-        for status, title in digest.TITLES.items()
-    }
-    verdict = f"The lead's verdict{' on the part that was done' * bool(warning)}"
-    sections[verdict, "verdict"] = [_Item(_long(review.summary, 6_000))] * bool(review.summary.strip())
-    sections["Failed reviewers", "reviewer"] = [
-        _Item(f"- {_short(each)}") for each in digest.failures(review)
-    ]
-    sections["Not read in full", "file"] = list(_gaps(review))
+    sections = [section for section in _sections(review, omit) if section.items]
     room = COMMENT_LIMIT - _SPARE - sum(map(block_size, opening + closing))
-    return "\n\n".join(
-        [*opening, *_fitted({key: items for key, items in sections.items() if items}, room), *closing]
-    )
+    return _joined(*opening, *_fitted(sections, room), *closing)
 
 
 def finding_markdown(finding: Finding) -> str:
     """The comment that goes on the finding's own lines, which it therefore does not quote."""
-    where = [_where(finding)] * (not finding.in_diff)
-    return _joined(_title(finding), *where, _long(finding.body, 30_000), _judgement(finding))
+    where = "" if finding.in_diff else _where(finding)
+    return _joined(_title(finding), where, _long(finding.body, 30_000), _judgement(finding))
+
+
+def _sections(review: Review, omit: Collection[str]) -> Iterator[_Section]:
+    for status, title in digest.TITLES.items():
+        items = [_item(each) for each in digest.findings(review, status) if each.id not in omit]
+        yield _Section(title, "finding", items)
+    if review.summary.strip():
+        yield _Section(digest.summary_title(review), "verdict", [_Item(_long(review.summary, 6_000))])
+    unfinished = [_Item(f"- {_short(each)}") for each in digest.unfinished(review)]
+    yield _Section(digest.UNFINISHED, "reviewer", unfinished)
+    yield _Section("Not read in full", "file", list(_gaps(review)))
 
 
 def _item(finding: Finding) -> _Item:
@@ -65,14 +77,13 @@ def _item(finding: Finding) -> _Item:
 
 
 def _title(finding: Finding) -> str:
-    standing = f", {finding.status}" * (finding.status is not Standing.UPHELD)
+    standing = "" if finding.status is Standing.UPHELD else f", {finding.status}"
     return f"**{finding.severity.capitalize()}{standing}:** {phrase(clipped(finding.title, 300))}"
 
 
 def _where(finding: Finding) -> str:
-    return " ".join(
-        [code(clipped(digest.place(finding), 500)), *(f"({mark})" for mark in digest.marks(finding))]
-    )
+    place = code(clipped(digest.place(finding), 500))
+    return " ".join([place, *(f"({mark})" for mark in digest.marks(finding))])
 
 
 def _judgement(finding: Finding) -> str:
@@ -86,35 +97,42 @@ def _gaps(review: Review) -> Iterator[_Item]:
             yield _Item(f"- {_short(why)}: {', '.join(map(code, some))}", count=len(some))
 
 
-def _fitted(sections: dict[tuple[str, str], list[_Item]], room: int) -> list[str]:
+def _fitted(sections: list[_Section], room: int) -> list[str]:
     """Each section has an equal share of `room`, and short ones pass theirs on to long ones."""
     kept = {}
-    for done, key in enumerate(
-        sorted(sections, key=lambda key: sum(block_size(i.full) for i in sections[key]))
-    ):
-        kept[key] = _section(sections[key], key[1], room // (len(sections) - done))
-        room -= sum(map(block_size, kept[key]))
-    return [block for key in sections for block in (f"### {key[0]}", *kept[key])]
+    for done, section in enumerate(sorted(sections, key=lambda section: section.size)):
+        kept[section.title] = _within(section, room // (len(sections) - done))
+        room -= sum(map(block_size, kept[section.title]))
+    return [block for section in sections for block in (f"### {section.title}", *kept[section.title])]
 
 
-def _section(items: list[_Item], noun: str, room: int) -> list[str]:
+def _within(section: _Section, room: int) -> list[str]:
     """Names as many items as fit, then gives details from the first on."""
-    kept = []
-    for item in items:
-        if (size := block_size(item.brief or item.full)) <= room:
+    kept, missing = [], 0
+    for item in section.items:
+        if (size := block_size(item.shortest)) <= room:
             kept.append(item)
             room -= size
+        else:
+            missing += item.count
     blocks, shortened = [], 0
     for item in kept:
-        extra = block_size(item.full) - block_size(item.brief or item.full)
-        blocks.append(item.full if extra <= room else item.brief)
-        shortened += extra > room
-        room -= extra * (extra <= room)
-    missing = sum(item.count for item in items) - sum(item.count for item in kept)
-    cuts = [counted(missing, noun)] * bool(missing) + [f"the details of {counted(shortened, noun)}"] * bool(
-        shortened
-    )
-    return blocks + [f"_Cut to fit a comment: {', and '.join(cuts)}. `--json` has everything._"] * bool(cuts)
+        if (extra := block_size(item.full) - block_size(item.shortest)) <= room:
+            blocks.append(item.full)
+            room -= extra
+        else:
+            blocks.append(item.brief)
+            shortened += 1
+    return blocks + _cut_note(section.noun, missing, shortened)
+
+
+def _cut_note(noun: str, missing: int, shortened: int) -> list[str]:
+    cuts = []
+    if missing:
+        cuts.append(counted(missing, noun))
+    if shortened:
+        cuts.append(f"the details of {counted(shortened, noun)}")
+    return [f"_Cut to fit a comment: {', and '.join(cuts)}. `--json` has everything._"] if cuts else []
 
 
 def _short(text: str, most: int = 300) -> str:

@@ -53,31 +53,11 @@ def _rule(severity: Severity) -> str:
 
 
 def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
-    # The head has no line for what was removed, so such a result points at the top of the file.
-    region: dict[str, Any] = {"startLine": 1}
-    if not finding.removed:
-        region = {
-            "startLine": finding.line,
-            "endLine": finding.end_line,
-            "snippet": {"text": plain(finding.quote)},
-        }
-    standing = f"{finding.status.capitalize()}: " * (finding.status is not Standing.UPHELD)
-    marks = digest.marks(finding)
-    where = f"At {digest.place(finding)} ({'; '.join(marks)})." * bool(marks)
-    text = [
-        standing + one_line(finding.title),
-        where,
-        finding.body,
-        f"{digest.credit(finding)} {finding.reason}",
-    ]
-    message = _message("\n\n".join(filter(None, text)))
-    placed = f"\n\n{inline(where)}" * (finding.removed and finding.in_diff)
-    message["markdown"] = _braced(finding_markdown(finding) + placed)
     result = {
         "ruleId": _rule(finding.severity),
         "level": _LEVELS[finding.severity] if finding.status is Standing.UPHELD else "note",
-        "message": message,
-        "locations": [_location(finding.path, region=region)],
+        "message": _finding_message(finding),
+        "locations": [_location(finding.path, region=_region(finding))],
         "partialFingerprints": {"teamtreeFinding/v1": fingerprint},
         "properties": {
             "status": finding.status.value,
@@ -92,6 +72,26 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
     return result
 
 
+def _region(finding: Finding) -> dict[str, Any]:
+    """The head has no line for what was removed, so such a result points at the top of the file."""
+    if finding.removed:
+        return {"startLine": 1}
+    return {"startLine": finding.line, "endLine": finding.end_line, "snippet": {"text": plain(finding.quote)}}
+
+
+def _finding_message(finding: Finding) -> dict[str, str]:
+    title = one_line(finding.title)
+    if finding.status is not Standing.UPHELD:
+        title = f"{finding.status.capitalize()}: {title}"
+    marks = digest.marks(finding)
+    where = f"At {digest.place(finding)} ({'; '.join(marks)})." if marks else ""
+    paragraphs = [title, where, finding.body, f"{digest.credit(finding)} {finding.reason}"]
+    markdown = finding_markdown(finding)
+    if finding.removed and finding.in_diff:  # Neither the region nor the comment says where it is.
+        markdown += f"\n\n{inline(where)}"
+    return _message("\n\n".join(filter(None, paragraphs))) | {"markdown": _braced(markdown)}
+
+
 def _fingerprints(findings: list[Finding]) -> dict[Finding, str]:
     """From the file and the quoted code, which outlast a moved line and a reworded title."""
     seen: Counter[str] = Counter()
@@ -104,11 +104,12 @@ def _fingerprints(findings: list[Finding]) -> dict[Finding, str]:
 
 
 def _notices(review: Review) -> list[dict[str, Any]]:
-    errors = filter(None, [digest.warning(review), *digest.failures(review)])
+    unfinished = [f"Not finished by {each}" for each in digest.unfinished(review)]
+    errors = filter(None, [digest.warning(review), *unfinished])
     gaps = [
         {
             "level": "warning",
-            "message": _message(f"{file.path} ({file.coverage}): {file.reason or 'no reason was given'}"),
+            "message": _message(f"{file.path} ({file.coverage}): {digest.why(file.reason)}"),
             "locations": [_location(file.path)],
         }
         for file in review.files

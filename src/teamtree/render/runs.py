@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from teamtree.phrases import counted
 from teamtree.render.terminal import columns, one_line, plain
+from teamtree.runner.jobs import Purpose
 from teamtree.runner.report import MetPair, Outcome, RunReport
 from teamtree.team.budget import next_limit
 from teamtree.team.members import Member, Plan
@@ -35,47 +36,67 @@ def doing(member: Member) -> str:
 
 
 def run_text(report: RunReport) -> str:
-    job, running = report.job, report.outcome is Outcome.RUNNING
-    why = f" {job.why}" if report.outcome is Outcome.INCOMPLETE else ""
-    check = f"{report.check} ({job.check_command})" if job.check_command else "untested (there is no check)"
-    added, removed = sum(c.added for c in report.changes), sum(c.removed for c in report.changes)
-    unpriced = f"; the cost of {', '.join(report.unpriced)} is not fully known" if report.unpriced else ""
-    facts = [
-        ("Branch", f"{report.branch} at {report.commit[:10]}"),
-        ("Changes", f"{counted(len(report.changes), 'file')}, +{added} -{removed}"),
-        ("Check", check),
-        ("Cost", f"${report.cost:.2f} of ${job.budget:.2f}{unpriced}"),
-    ]
-    if not job.purpose.has_branch:
-        facts = [("Commit", report.commit[:10]), facts[-1]]
-    files = [(change.path, f"+{change.added} -{change.removed}") for change in report.changes[:_MOST_FILES]]
-    more = [f"  and {len(report.changes) - _MOST_FILES} more"] * (len(report.changes) > _MOST_FILES)
-    tests = [
-        (c.old_path, "deleted" if c.status == "D" else f"+{c.added} -{c.removed}")
-        for c in report.edited_tests
-    ]
+    blocks = ["\n".join([title, *lines]) for title, lines in _sections(report).items() if lines]
+    # The outcome comes last, where a long report leaves it on the screen.
+    return "\n\n".join(
+        filter(None, [*blocks, plain(report.job.summary), _outcome(report), _next_step(report)])
+    )
+
+
+def _sections(report: RunReport) -> dict[str, list[str]]:
+    running = report.outcome is Outcome.RUNNING
     tasks = {task.id: task for task in report.tasks}
-    sections = {
+    settled = [(each["path"], f"by {each['by']}, in task {each['task']}") for each in report.resolved]
+    return {
         "Members": columns([_member_row(report, member, running) for member in report.members]),
         "Shared files": columns([(path,) for path in report.shared]) if running else [],
         "Tasks": columns([task_row(tasks, task) for task in report.tasks]),
-        **{
-            f"The plan of {m.name}": [textwrap.indent(plain(m.plan), "  ")]
-            for m in report.members
-            if m.plan_state is Plan.SUBMITTED
-        },
+        **{f"The plan of {m.name}": [textwrap.indent(plain(m.plan), "  ")] for m in _planners(report)},
         "Conflicts": [f"  {one_line(_conflict(met))}" for met in report.conflicts],
-        "Settled with no model": columns(
-            [(e["path"], f"by {e['by']}, in task {e['task']}") for e in report.resolved]
-        ),
-        "Files": [] if running else columns(files) + more,
-        "Existing tests that were edited": columns(tests),
+        "Settled with no model": columns(settled),
+        "Files": [] if running else _files(report),
+        "Existing tests that were edited": _edited_tests(report),
         "Saved work": [f"  {rescue.ref}\n    {one_line(rescue.why)}" for rescue in report.rescues],
     }
-    blocks = ["\n".join([title, *lines]) for title, lines in sections.items() if lines]
-    # The outcome comes last, where a long report leaves it on the screen.
-    outcome = "\n".join([plain(f"Run {report.name} is {report.outcome}.{why}"), *columns(facts)])
-    return "\n\n".join(filter(None, [*blocks, plain(job.summary), outcome, _next_step(report)]))
+
+
+def _planners(report: RunReport) -> list[Member]:
+    """Those whose plan waits for an answer."""
+    return [member for member in report.members if member.plan_state is Plan.SUBMITTED]
+
+
+def _files(report: RunReport) -> list[str]:
+    lines = columns([(c.path, f"+{c.added} -{c.removed}") for c in report.changes[:_MOST_FILES]])
+    if (more := len(report.changes) - _MOST_FILES) > 0:
+        lines.append(f"  and {more} more")
+    return lines
+
+
+def _edited_tests(report: RunReport) -> list[str]:
+    rows = []
+    for change in report.edited_tests:
+        edit = "deleted" if change.status == "D" else f"+{change.added} -{change.removed}"
+        rows.append((change.old_path, edit))
+    return columns(rows)
+
+
+def _outcome(report: RunReport) -> str:
+    job = report.job
+    why = f" {job.why}" if report.outcome is Outcome.INCOMPLETE else ""
+    unpriced = f"; the cost of {', '.join(report.unpriced)} is not fully known" if report.unpriced else ""
+    facts = _branch_facts(report) if job.purpose.has_branch else [("Commit", report.commit[:10])]
+    facts.append(("Cost", f"${report.cost:.2f} of ${job.budget:.2f}{unpriced}"))
+    return "\n".join([plain(f"Run {report.name} is {report.outcome}.{why}"), *columns(facts)])
+
+
+def _branch_facts(report: RunReport) -> list[tuple[str, str]]:
+    command = report.job.check_command
+    added, removed = sum(c.added for c in report.changes), sum(c.removed for c in report.changes)
+    return [
+        ("Branch", f"{report.branch} at {report.commit[:10]}"),
+        ("Changes", f"{counted(len(report.changes), 'file')}, +{added} -{removed}"),
+        ("Check", f"{report.check} ({command})" if command else "untested (there is no check)"),
+    ]
 
 
 def _member_row(report: RunReport, member: Member, running: bool) -> tuple[str, ...]:
@@ -98,19 +119,20 @@ def _conflict(met: MetPair) -> str:
 
 def _next_step(report: RunReport) -> str:
     name = report.name
-    waiting = [member.name for member in report.members if member.plan_state is Plan.SUBMITTED]
+    waiting = _planners(report)
     if waiting and report.job.user_approves:
-        return f"Next: teamtree approve {waiting[0]} --run {name}   (or add --reject --feedback TEXT)"
+        return f"Next: teamtree approve {waiting[0].name} --run {name}   (or add --reject --feedback TEXT)"
     if report.outcome is Outcome.RUNNING:
         return f"Next: teamtree log {name} --follow"
     if report.outcome is Outcome.INCOMPLETE:
-        more = f" --budget {next_limit(report.job.budget)}" * report.job.over_budget
+        more = f" --budget {next_limit(report.job.budget)}" if report.job.over_budget else ""
         return f"Next: teamtree resume {name}{more}"
-    if not report.job.purpose.has_branch:
+    if report.job.purpose is Purpose.REVIEW:
+        return f"Its result: teamtree review {name}   (--format and --post work too)"
+    if report.job.purpose is Purpose.INVESTIGATION:
         return f"Its result: teamtree resume {name}"
     if report.job.cleaned:
         return ""
     if report.job.landed == report.commit or not report.changes:
         return f"Next: teamtree clean {name}"
-    look = f"Look: git diff {report.job.base[:10]} {report.branch}\n"
-    return f"{look}Next: teamtree land {name}"
+    return f"Look: git diff {report.job.base[:10]} {report.branch}\nNext: teamtree land {name}"

@@ -1,19 +1,36 @@
 """Rows for a terminal of a given width: wrapped, folded, painted, and safe to print."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import islice
 from typing import Self
 
 from teamtree.phrases import counted
-from teamtree.render.conflicts_digest import STATES
-from teamtree.render.terminal import one_line, plain
+from teamtree.render.blocks import SPAN
+from teamtree.render.terminal import plain
 from teamtree.render.widths import folds, wrapped
 
 _NARROWEST = 40
 _MOST_FOLDS = 3
-_STYLES = dict(zip(STATES, ("1;31", "31", "1;35", "1;36", "33", "32"), strict=True))
-_STYLES |= {"title": "1", "side": "36", "faint": "2"}
+_WORD = re.compile(rf"(?:{SPAN.pattern}|\S)+")
+"""A code span is one word, whatever spaces it holds."""
+
+
+class Style(Enum):
+    """The values are the terminal's codes."""
+
+    PLAIN = ""
+    BOLD = "1"
+    FAINT = "2"
+    RED = "31"
+    GREEN = "32"
+    YELLOW = "33"
+    CYAN = "36"
+    BOLD_RED = "1;31"
+    BOLD_MAGENTA = "1;35"
+    BOLD_CYAN = "1;36"
 
 
 @dataclass(frozen=True)
@@ -25,23 +42,36 @@ class Screen:
     def of(cls, width: int, colour: bool) -> Self:
         return cls(max(width, _NARROWEST), colour)
 
-    def paint(self, text: str, style: str) -> str:
-        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour and style else text
+    def paint(self, text: str, style: Style) -> str:
+        return f"\x1b[{style.value}m{text}\x1b[0m" if self.colour and style is not Style.PLAIN else text
 
-    def say(self, text: str, indent: int = 2, style: str = "", hang: str = "  ") -> list[str]:
-        return [self.paint(row, style) for row in wrapped(one_line(text), self.width, " " * indent, hang)]
+    def say(self, text: str, indent: int = 2, style: Style = Style.PLAIN, hang: str = "  ") -> list[str]:
+        words = [plain(word[0]) for word in _WORD.finditer(text)]
+        rows = wrapped(words, self.width, " " * indent, hang, _is_for_pasting)
+        return [self.paint(row, style) for row in rows]
 
     def more(self, count: int, noun: str, indent: int = 2) -> list[str]:
-        return self.say(f"… and {counted(count, f'more {noun}')}", indent, "faint") if count > 0 else []
+        return self.say(f"… and {counted(count, f'more {noun}')}", indent, Style.FAINT) if count > 0 else []
 
     def quote(self, line: str, margin: str) -> Iterator[str]:
         """A line of code or output. It is folded, since the difference may be at its end."""
         room = self.width - len(margin) - 3
         rows = list(islice(folds(plain(line).expandtabs(4), room), _MOST_FOLDS + 1))
-        for index, row in enumerate(rows[:_MOST_FOLDS]):
-            gutter = self.paint(f"{' ' * len(margin) if index else margin}|", "faint")
-            cut = "…" * (index == _MOST_FOLDS - 1 and len(rows) > _MOST_FOLDS)
-            yield f"{gutter} {row}{cut}".rstrip()
+        if len(rows) > _MOST_FOLDS:
+            rows.pop()
+            rows[-1] += "…"
+        for row in rows:
+            yield self.beside(margin, row)
+            margin = " " * len(margin)
+
+    def beside(self, margin: str, row: str) -> str:
+        """A row of code, which must be `plain`, with a bar between it and `margin`."""
+        return f"{self.paint(f'{margin}|', Style.FAINT)} {row}".rstrip()
+
+
+def _is_for_pasting(word: str) -> bool:
+    """Code and links are left for the terminal to fold, which puts no line break in a copy."""
+    return "://" in word or bool(SPAN.search(word))
 
 
 def spaced(blocks: Sequence[Sequence[str]]) -> list[str]:

@@ -1,6 +1,6 @@
 """Fit text to terminal columns, of which a character takes none, one or two. The text must be `plain`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from unicodedata import category, east_asian_width
 
 
@@ -38,13 +38,17 @@ def fitted(name: str, width: int) -> str:
     return name + " " * (width - width_of(name))
 
 
-def wrapped(text: str, width: int, indent: str = "", hang: str = "  ") -> list[str]:
-    """`text` broken at spaces, and inside a word only if that is longer than a row."""
+def wrapped(
+    words: Iterable[str], width: int, indent: str, hang: str, stays_whole: Callable[[str], bool]
+) -> list[str]:
+    """`words` in rows. One that is longer than a row is cut, unless it `stays_whole`."""
     rows: list[str] = []
-    for word in text.split(" "):
-        for piece in pieces(word, width - len(indent + hang)):
-            if rows and width_of(f"{rows[-1]} {piece}") <= width:
+    for word in words:
+        for piece in [word] if stays_whole(word) else pieces(word, width - len(indent + hang)):
+            if not rows:
+                rows.append(indent + piece)
+            elif width_of(f"{rows[-1]} {piece}") <= width:
                 rows[-1] += f" {piece}"
             else:
-                rows.append(indent + hang * bool(rows) + piece)
+                rows.append(indent + hang + piece)
     return rows

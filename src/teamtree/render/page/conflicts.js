@@ -163,8 +163,9 @@ function drawFacts() {
   const contest = ([path, count, conflicts]) =>
     [mono(path), make("span", "faint", ` ${count} sides, ${counted(conflicts, "conflict")}`)];
   if (contested.length) card("Most contested files", list("ul", contested.map(contest)));
-  if (order.length) card("Merge order (simulated)", list("ol", order.map(mono)));
-  if (leftOut.length) card("Left out of the order", list("ul", leftOut.map(mono)));
+  if (order.length) card("Merge order (git alone, simulated)", list("ol", order.map(mono)));
+  const hint = make("p", "faint", mono("teamtree merge BRANCH..."), " can settle more than git, and tests the result.");
+  if (leftOut.length) card("Git alone cannot add", list("ul", leftOut.map(mono)), hint);
 }
 
 matrix.addEventListener("click", (event) => visit(event.target));
