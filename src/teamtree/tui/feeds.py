@@ -43,8 +43,8 @@ class Feeds:
     def catch_up(self) -> None:
         for event in self._run.store.events(self._last_event):
             self._last_event = event.id
-            if event.kind not in (Kind.TOOL, Kind.MEMBER) or event.data.get("state") in ("failed", "stopped"):
-                self.activity += [_event(event)] if notable(event, self._run) else []
+            if not _is_routine(event) and notable(event, self._run):
+                self.activity.append(_event(event))
             if event.kind is Kind.MERGE:
                 self.merges.append(_event(event, "  "))
 
@@ -62,6 +62,11 @@ class Feeds:
                 kept += _block(entry.role, block)
         unread = [_mail(each.sender, each.body, ", not read yet") for each in mail.unread(store, name)]
         return [*kept, *calls.values(), *chain.from_iterable(unread)]
+
+
+def _is_routine(event: Event) -> bool:
+    """The members' rows show these."""
+    return event.kind in (Kind.TOOL, Kind.MEMBER) and event.data.get("state") not in ("failed", "stopped")
 
 
 def _event(event: Event, indent: str = "") -> Text:

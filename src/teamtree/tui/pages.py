@@ -69,7 +69,7 @@ def plan(member: Member) -> list[Text]:
 def outcome(scene: Scene) -> list[Text]:
     job = scene.job
     summary = [Text(), *lines(job.summary.strip())] if job.summary else []
-    check = f" Check: {job.check}." * job.purpose.has_branch
+    check = f" Check: {job.check}." if job.purpose.has_branch else ""
     if job.finished:
         return [*summary, Text(), Text(f"Finished.{check}", TITLE)]
     return [*summary, Text(), *lines(f"Incomplete. {job.why}", "bold yellow")]

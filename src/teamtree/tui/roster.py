@@ -29,25 +29,33 @@ _LOW = 0.2
 
 
 def header(scene: Scene, width: int) -> Text:
-    job, room = scene.job, scene.headroom
-    outcome = ("running", "green") if scene.running else ("finished", "bold green")
-    outcome = outcome if scene.running or job.finished else ("incomplete", "bold yellow")
-    cost = sum(each.usd for each in scene.spend.values())
-    unpriced = "+?" * any(not each.priced for each in scene.spend.values())
-    limit = f"{room.limit} {room.share:.0%} left" if room else "not reported"
-    figures = Text.assemble(
-        (f"${cost:.2f}{unpriced} of ${job.budget:.2f}", "yellow" * (cost > job.budget * (1 - _LOW))),
-        ("  rate limit: ", FAINT),
-        (limit, ("bold magenta" if room.share < _LOW else "") if room else FAINT),
-    )
+    outcome, figures = _outcome(scene), _figures(scene)
     name = one_line(scene.name, max(8, width - figures.cell_len - len(outcome[0]) - 3))
     left = Text.assemble((name, "bold"), " ", outcome)
     counts = Counter(map(scene.standing, scene.members.values()))
     tally = Text("  ") + Text(", ").join(
         Text(f"{counts[each]} {each}", _BY_STANDING[each][1]) for each in Standing if counts[each]
     )
-    left += tally if left.cell_len + tally.cell_len + figures.cell_len < width else Text()
+    if left.cell_len + tally.cell_len + figures.cell_len < width:
+        left += tally
     return Text.assemble(left, " " * max(1, width - left.cell_len - figures.cell_len), figures)
+
+
+def _outcome(scene: Scene) -> tuple[str, str]:
+    if scene.running:
+        return "running", "green"
+    return ("finished", "bold green") if scene.job.finished else ("incomplete", "bold yellow")
+
+
+def _figures(scene: Scene) -> Text:
+    budget, room = scene.job.budget, scene.headroom
+    cost = sum(each.usd for each in scene.spend.values())
+    unpriced = "" if all(each.priced for each in scene.spend.values()) else "+?"
+    spend = (f"${cost:.2f}{unpriced} of ${budget:.2f}", "yellow" if cost > budget * (1 - _LOW) else "")
+    limit = ("not reported", FAINT)
+    if room:
+        limit = (f"{room.limit} {room.share:.0%} left", "bold magenta" if room.share < _LOW else "")
+    return Text.assemble(spend, ("  rate limit: ", FAINT), limit)
 
 
 def roster(scene: Scene, members: Sequence[Member], selected: str, width: int, room: int) -> list[Text]:
@@ -68,20 +76,26 @@ def _look(scene: Scene, member: Member) -> tuple[str, str]:
 def _tag(scene: Scene, member: Member, selected: bool, pad: int) -> Text:
     sign, style = _look(scene, member)
     name = one_line(member.name, pad).ljust(pad)
-    return Text.assemble("▸" if selected else " ", (f"{sign} ", style), (name, "bold reverse" * selected))
+    pointer, emphasis = ("▸", "bold reverse") if selected else (" ", "")
+    return Text.assemble(pointer, (f"{sign} ", style), (name, emphasis))
 
 
 def _row(scene: Scene, member: Member, selected: bool, pad: int, width: int) -> Text:
     style, standing = _look(scene, member)[1], scene.standing(member)
     label = "stopped" if member.state is State.STOPPED else standing
     row = _tag(scene, member, selected, pad) + Text(f" {label:<15} " if width >= _ROOMY else " ", style)
-    spent = scene.spend.get(member.name)
-    cost = f"${spent.usd if spent else 0:.2f}" if not spent or spent.priced else "$?"
-    figures = f" {_elapsed(time.time() - member.since) if scene.running else '':>6} {cost:>6}"
-    figures = figures if width >= _ROOMY // 2 else ""
+    figures = _time_and_cost(scene, member) if width >= _ROOMY // 2 else ""
     what = Text(one_line(_activity(scene, member)), style if standing is Standing.ATTENTION else "")
     what.truncate(max(1, width - row.cell_len - len(figures)), overflow="ellipsis", pad=True)
     return Text.assemble(row, what, (figures, FAINT))
+
+
+def _time_and_cost(scene: Scene, member: Member) -> str:
+    elapsed = _elapsed(time.time() - member.since) if scene.running else ""
+    cost = "$0.00"
+    if spent := scene.spend.get(member.name):
+        cost = f"${spent.usd:.2f}" if spent.priced else "$?"
+    return f" {elapsed:>6} {cost:>6}"
 
 
 def _activity(scene: Scene, member: Member) -> str:
@@ -99,4 +113,6 @@ def _activity(scene: Scene, member: Member) -> str:
 def _elapsed(seconds: float) -> str:
     minutes, seconds = divmod(max(0, int(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"

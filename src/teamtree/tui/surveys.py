@@ -17,8 +17,9 @@ _MOST_LINES = 2000
 def matrix(run: StoredRun, width: int) -> list[Text]:
     if not any(member.worktree for member in run.team.members):
         return lines("No writer has a worktree, so nothing can conflict.", FAINT)
+    report = find_conflicts(run.repo.root, run=run.name)
     # The renderer spells out every escape that is not its own.
-    text = report_text(find_conflicts(run.repo.root, run=run.name), width=width, colour=True)
+    text = report_text(report, width=width, colour=True, offer_merge=False)
     return list(Text.from_ansi(text).split("\n"))
 
 
@@ -32,11 +33,8 @@ def diff(run: StoredRun, name: str) -> list[Text]:
         page += section(f"{name}: not merged yet", _patch(run, member.synced, tree.snapshot().commit))
     for task in run.team.tasks:
         if task.owner == name and task.commit and task.merged_at:
-            page += [
-                *lines(f"{name}: merged {task}", TITLE),
-                *_patch(run, f"{task.commit}^", task.commit),
-                Text(),
-            ]
+            page += lines(f"{name}: merged {task}", TITLE)
+            page += [*_patch(run, f"{task.commit}^", task.commit), Text()]
     return page or lines(f"{name} has changed nothing yet.", FAINT)
 
 
@@ -48,5 +46,6 @@ def _patch(run: StoredRun, old: str, new: str) -> list[Text]:
         _, start, hunks = patch.partition("\n@@")
         rows = lines((start + hunks).strip("\n").removesuffix("\r")) if hunks else []
         page += [Text(row.plain[:2000], _STYLES.get(row.plain[:1], "")) for row in rows[:_MOST_LINES]]
-        page += lines(f"… {len(rows) - _MOST_LINES:,} more lines", FAINT) * (len(rows) > _MOST_LINES)
+        if len(rows) > _MOST_LINES:
+            page += lines(f"… {len(rows) - _MOST_LINES:,} more lines", FAINT)
     return page

@@ -1,0 +1,146 @@
+"""What is on screen: the members and tabs, the chosen page, the line to type in, and a hint."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Static
+
+from teamtree.errors import TeamtreeError
+from teamtree.render.terminal import one_line
+from teamtree.runner.runs import StoredRun
+from teamtree.team.members import Member, State
+from teamtree.tui import pages, roster, surveys
+from teamtree.tui.composer import Composer
+from teamtree.tui.follower import Follower
+from teamtree.tui.lines import FAINT, lines
+from teamtree.tui.pager import Pager
+from teamtree.tui.scene import Scene
+from teamtree.tui.state import Page, ViewState, cause
+
+CSS = """
+Static { text-wrap: nowrap; text-overflow: ellipsis; }
+Pager { height: 1fr; }
+Horizontal { height: 1; }
+#to { width: auto; }
+Composer { width: 1fr; }
+#hint { text-wrap: wrap; max-height: 3; }
+"""
+_SURVEY_SECONDS = 2
+
+
+class Display:
+    """It reads the view's state, and never changes it."""
+
+    def __init__(
+        self, app: App[None], state: ViewState, follower: Follower, pager: Pager, composer: Composer
+    ) -> None:
+        self._app, self._state, self._follower = app, state, follower
+        self._pager, self._composer = pager, composer
+        self._shown: dict[str, Text] = {}
+        self._survey: tuple[object, list[Text], float] = (None, [], 0.0)
+        self._surveying = False
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="top")
+        yield self._pager
+        yield Horizontal(Static(id="to"), self._composer)
+        yield Static(id="hint")
+
+    def draw(self) -> None:
+        state, scene, (width, height) = self._state, self._follower.scene, self._app.size
+        member = scene.members[state.selected]
+        shows_plan = state.shows_plan(scene)
+        follows = state.page.is_feed and not shows_plan
+        members = [member] if state.only else list(scene.members.values())
+        room = height - (7 if state.page is Page.ACTIVITY and follows else 16)
+        top = roster.roster(scene, members, state.selected, width, room)
+        if height > 12:
+            top = [roster.header(scene, width), *top, _tabs(state, width)]
+        self._put("top", Text("\n").join(top))
+        self._put("to", Text(f"to {state.selected} > ", "bold cyan"))
+        self._put("hint", _hint(state, scene, width, typed=bool(self._composer.value)))
+        body = pages.plan(member) if shows_plan else self._page(scene, member)
+        whose = None if state.page is Page.ACTIVITY and follows else state.selected
+        self._pager.show((state.page, follows, whose), body, follows=follows)
+
+    def _put(self, name: str, text: Text) -> None:
+        text = Text.assemble(text)
+        if self._shown.get(name) != text:
+            before, self._shown[name] = self._shown.get(name, Text()), text
+            moves = name != "top" or before.plain.count("\n") != text.plain.count("\n") or not before
+            self._app.query_one(f"#{name}", Static).update(text, layout=moves)
+
+    def _page(self, scene: Scene, member: Member) -> list[Text]:
+        feeds, width = self._follower.feeds, self._app.size.width
+        match self._state.page:
+            case Page.ACTIVITY:
+                return feeds.activity + ([] if scene.running else pages.outcome(scene))
+            case Page.TRANSCRIPT:
+                return feeds.transcript(member) + _under_way(scene, member)
+            case Page.TASKS:
+                return pages.tasks(scene)
+            case Page.OWNERSHIP:
+                return pages.ownership(scene)
+            case Page.CONFLICTS:
+                matrix = self._surveyed(width, partial(surveys.matrix, width=width))
+                return pages.conflicts(scene, matrix, feeds.merges)
+            case Page.DIFF:
+                return self._surveyed(member.name, partial(surveys.diff, name=member.name))
+
+    def _surveyed(self, subject: object, survey: Callable[[StoredRun], list[Text]]) -> list[Text]:
+        """The last result for `subject`, while a fresh one is made."""
+
+        async def renew() -> None:
+            try:
+                found = await self._follower.apart(survey)
+            except (TeamtreeError, OSError) as error:
+                found = lines(cause(error), "red")
+            self._survey, self._surveying = (subject, found, time.monotonic()), False
+            self._follower.hurry()
+
+        last, found, at = self._survey
+        if not self._surveying and (last != subject or time.monotonic() - at > _SURVEY_SECONDS):
+            self._surveying = True
+            self._app.run_worker(renew())
+        return found if last == subject else lines("Asking git…", FAINT)
+
+
+def _under_way(scene: Scene, member: Member) -> list[Text]:
+    """The end of a transcript: the reply that is being written, and what holds the member up."""
+    draft = scene.drafts.get(member.name, "").strip()
+    tail = [Text(), *lines(f"{draft}▌")] if draft else []
+    if member.state in (State.FAILED, State.BACKOFF, State.HELD):
+        tail += [Text(), *lines(member.detail, "bold red")]
+    return tail
+
+
+def _tabs(state: ViewState, width: int) -> Text:
+    tabs = Text("─", FAINT)
+    for page in Page:
+        tabs.append(f" {page} ", "not dim bold reverse" if page is state.page else "").append("─")
+    note = " scripted ─" if state.demo else ""
+    return tabs.append(note.rjust(width - tabs.cell_len, "─"))
+
+
+def _hint(state: ViewState, scene: Scene, width: int, *, typed: bool) -> Text:
+    if state.leaving:
+        return Text("Stopping, and saving the work…", "bold yellow")
+    if state.question:
+        return Text(f"{state.question.text} Enter: yes · Esc: no", "bold yellow")
+    if notice := state.notice:
+        return notice
+    if state.shows_plan(scene):
+        hint = "Ctrl+Y approve · Ctrl+N reject · what you have typed goes along as feedback"
+    elif not scene.running and state.closes:
+        hint = "The run has ended. This view closes in a moment; any key keeps it open."
+    elif not scene.running:
+        hint = "The run has ended. Ctrl+C leaves. Or type a message, and the team goes on."
+    elif state.typing or typed:
+        hint = "Enter send · Esc interrupt · ↑↓ select · PgUp scroll · Tab views · ^C leave"
+    else:
+        hint = "↑↓ select · ↵ open · Esc interrupt · x stop · ^T tasks · Tab views · ^C leave"
+    return Text(one_line(hint, width), FAINT if scene.running and not state.shows_plan(scene) else "bold")

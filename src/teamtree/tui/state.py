@@ -1,0 +1,72 @@
+"""What the user has chosen, and has been asked or told. The keys change it, and the display shows it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rich.text import Text
+
+from teamtree.errors import TeamtreeError
+from teamtree.render.terminal import one_line
+from teamtree.team.members import LEAD
+from teamtree.tui.scene import Scene
+
+_NOTICE_SECONDS = 6
+
+
+class Page(StrEnum):
+    ACTIVITY = "Activity"
+    TRANSCRIPT = "Transcript"
+    TASKS = "Tasks"
+    OWNERSHIP = "Ownership"
+    CONFLICTS = "Conflicts"
+    DIFF = "Diff"
+
+    @property
+    def is_feed(self) -> bool:
+        return self in (Page.ACTIVITY, Page.TRANSCRIPT)
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    confirm: Callable[[], None]
+    typed: str = ""
+    """The key that asked it, which turns out to be a message's first letter if more follow."""
+
+
+class ViewState:
+    def __init__(self, only: str | None, demo: bool) -> None:
+        self.only = only
+        """The member that the view is confined to."""
+        self.demo = demo
+        self.selected = only or LEAD
+        self.page = self.home = Page.TRANSCRIPT if only else Page.ACTIVITY
+        self.typing = bool(only)
+        """The user has opened a member to write to it, so `x` is a letter."""
+        self.closes = demo
+        """The view closes by itself once the run has ended."""
+        self.leaving = False
+        self.question: Question | None = None
+        self._notice, self._notice_until = Text(), 0.0
+
+    def shows_plan(self, scene: Scene) -> bool:
+        return self.page.is_feed and scene.has_plan_for_user(scene.members[self.selected])
+
+    @property
+    def notice(self) -> Text | None:
+        return self._notice if time.monotonic() < self._notice_until else None
+
+    def say(self, text: str, style: str = "") -> None:
+        self._notice, self._notice_until = Text(one_line(text), style), time.monotonic() + _NOTICE_SECONDS
+
+    def complain(self, error: TeamtreeError | OSError) -> None:
+        self.say(cause(error), "bold red")
+
+    def dismiss_notice(self) -> None:
+        self._notice_until = 0.0
+
+
+def cause(error: TeamtreeError | OSError) -> str:
+    return f"{error.message} {error.hint}" if isinstance(error, TeamtreeError) else str(error)
