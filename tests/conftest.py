@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from teamtree.shell.policy import temp_folders
+from teamtree.trees.files import delete
+from tests.github_server import GitHub
 from tests.repos import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,9 +30,29 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
-    return folder
+    yield folder
+    for private in folder.glob("**/.private/*"):  # nono gives a tree a folder in /tmp, whatever TMPDIR says.
+        for outside in temp_folders(private / "tmp")[1:]:
+            delete(outside)
 
 
 @pytest.fixture
 def project(tmp_path):
     return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def github(project, monkeypatch):
+    with GitHub(project) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def clone(github, tmp_path):
+    """Made before pull request 1 was opened from a fork."""
+    clone = github.clone(tmp_path / "clone")
+    github.origin.branch("fix", {"fix.py": "fixed\n"})
+    github.open("fix", fork=True)
+    return clone

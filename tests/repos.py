@@ -1,8 +1,11 @@
-"""Real repositories for tests."""
+"""Real repositories for tests, and the programs and keys that their settings name."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from teamtree.git.repo import Repo
 
@@ -70,3 +73,19 @@ class Project:
         refs = [line for line in self.git("for-each-ref").splitlines() if "/teamtree/" not in line]
         contents = {str(path): path.read_bytes() for path in files if path.is_file()}
         return contents, refs, self.git("stash", "list")
+
+
+def program(path, script, shell="sh"):
+    """Write a shell script that can be run, and give its path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/{shell}\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def ssh_key(path):
+    """Make a signing key with no passphrase, and give its path."""
+    if not shutil.which("ssh-keygen"):
+        pytest.skip("needs ssh-keygen")
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+    return str(path)

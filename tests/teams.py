@@ -4,13 +4,20 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
+from pathlib import Path
 from unittest import mock
 
 from teamtree import cli
+from teamtree.runner import control, runs
 from teamtree.scripted import ScriptedServer, call, reply, say
+from tests.processes import running_under, wait_for
+
+TEAM = "teamtree/job/team"
+"""The branch that `run` ends with."""
 
 
 @dataclass
@@ -53,11 +60,21 @@ def teamtree(project, *args, env=None):
     return Ran(code, out.getvalue(), err.getvalue())
 
 
+class _Command(subprocess.Popen):
+    def __exit__(self, raised, *rest):
+        if raised:  # A failed test must not wait for a run that only the test would have ended.
+            self.kill()
+        super().__exit__(raised, *rest)
+
+
 def start(project, server, *args):
-    """The command, as a process of its own."""
+    """The command, as a process of its own. If it is killed, its temporary files stay among the test's."""
+    temporary = Path(f"{Path.home()}-tmp")
+    temporary.mkdir(exist_ok=True)
     command = [sys.executable, "-m", "teamtree", *args]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=project.root, env=os.environ | server.env, **pipes)
+    env = os.environ | server.env | {"TMPDIR": str(temporary)}
+    return _Command(command, cwd=project.root, env=env, **pipes)
 
 
 def scripted(project, scripts, *args):
@@ -70,6 +87,40 @@ def scripted(project, scripts, *args):
 
 def run(project, scripts, *args, check=""):
     return scripted(project, scripts, "run", "Do the job", "--name", "job", "--check", check, "--json", *args)
+
+
+def merged_files(project):
+    return project.git("diff", "--name-only", "main", TEAM).split()
+
+
+def has_merged(project, tasks=1):
+    """A condition: the team branch holds this many tasks."""
+    return lambda: int(project.git("rev-list", "--count", f"HEAD..{TEAM}")) >= tasks
+
+
+@contextmanager
+def interrupting(project, member, message):
+    """A watching user interrupts the member once a command is in `sleep`, and then mails it."""
+
+    def user():
+        wait_for(lambda: "sleep" in running_under(home))
+        stored = runs.find(repo)
+
+        def waits_for_the_user():
+            stored.mark_watched()
+            stored.refresh()
+            return stored.team.members[member].detail == "for you"
+
+        stored.mark_watched()
+        control.interrupt(stored, member)
+        wait_for(waits_for_the_user)
+        control.send(stored, member, message)
+
+    repo, home = project.repo, Path.home()
+    with ThreadPoolExecutor() as pool:
+        acting = pool.submit(user)
+        yield
+        acting.result()
 
 
 def writer(name, *owns, **more):

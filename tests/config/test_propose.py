@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -145,12 +144,12 @@ def test_the_file_reads_back_as_the_proposal(proposal):
     assert Proposal(read.check, read.setup, read.regenerate) == proposal
 
 
-def test_dependencies_go_into_the_trees_own_environment_with_or_without_uv(proposed, monkeypatch):
+def test_dependencies_go_into_the_trees_own_environment_with_or_without_uv(proposed, home, monkeypatch):
     files = {**TESTS, "requirements.txt": "six\n"}
-    monkeypatch.setattr(shutil, "which", lambda name: None)
+    monkeypatch.setenv("PATH", str(home))
     assert proposed(files) == Proposal(
         ".venv/bin/python -m pytest -q",
         "python3 -m venv .venv && .venv/bin/pip install -q -r requirements.txt pytest",
     )
-    monkeypatch.setattr(shutil, "which", lambda name: f"/opt/{name}")
+    (home / "uv").touch(mode=0o755)
     assert proposed(files).setup.endswith("uv pip install -q -r requirements.txt pytest")

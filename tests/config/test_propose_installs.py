@@ -53,7 +53,7 @@ PROJECTS = {
 
 
 @pytest.mark.parametrize(("files", "tool", "lock"), PROJECTS.values(), ids=PROJECTS)
-def test_the_proposal_installs_passes_and_changes_no_file(project, monkeypatch, files, tool, lock):
+def test_the_proposal_installs_passes_and_changes_no_file(project, home, monkeypatch, files, tool, lock):
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not installed")
     monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
@@ -62,7 +62,7 @@ def test_the_proposal_installs_passes_and_changes_no_file(project, monkeypatch, 
     head = project.commit({})
     with monkeypatch.context() as machine:
         if tool == "python3":
-            machine.setattr(shutil, "which", lambda name: None)
+            machine.setenv("PATH", str(home))  # With no uv on it.
         proposal = propose(project.root)
     settings = Settings(setup=proposal.setup)
 

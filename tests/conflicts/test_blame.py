@@ -23,7 +23,7 @@ def test_the_bases_change_is_not_blamed_on_a_side_that_forked_later(project, old
 
 
 @pytest.mark.parametrize("line", ["l7", "l20"])
-def test_nor_is_it_when_that_side_edits_the_same_file(project, old, line):
+def test_the_bases_change_is_not_blamed_on_a_later_side_that_edits_the_same_file(project, old, line):
     project.branch("new", {"f": text(l5="base", l6="base", **{line: "new"})})
     pair = report(project, "old", "new").pair("old", "new")
     assert (pair.verdict, pair.files, pair.shared) == ("overlap", (), ("f",))

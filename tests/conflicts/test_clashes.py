@@ -23,7 +23,7 @@ def clashes(project, start, a, b):
         ({"f": b"\0a"}, {"f": b"\0b"}, {"f": "binary"}),
     ],
 )
-def test_each_kind_is_named(project, a, b, expected):
+def test_each_kind_of_clash_is_named(project, a, b, expected):
     files = clashes(project, {"f": text(), "d/old": "old\n"}, a, b)
     assert {file.path: file.kind for file in files} == expected
 

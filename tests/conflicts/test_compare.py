@@ -116,7 +116,7 @@ def test_a_sha256_repository_in_an_odd_folder_works(tmp_path, monkeypatch):
     assert report(project, "a", "b").pair("a", "b").files[0].hunks[0].b_lines == ("b",)
 
 
-def test_it_only_looks(team):
+def test_comparing_changes_no_byte_of_the_checkout_or_the_repository(team):
     team.commit({"later": "\n"})
     team.write({"f": text(l10="uncommitted")})
 
@@ -162,7 +162,7 @@ def test_more_sides_take_no_more_processes(project, git_calls):
     assert len(git_calls) == 2 * for_two
 
 
-def test_nothing_heavy_is_imported():
+def test_comparing_imports_neither_pydantic_nor_rich_nor_the_sdk():
     code = (
         "import sys, teamtree.conflicts.compare; print({'pydantic', 'rich', 'anthropic'} & set(sys.modules))"
     )

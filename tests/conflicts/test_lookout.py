@@ -65,4 +65,4 @@ def test_a_long_watch_does_not_pile_up_objects(project, monkeypatch, tmp_path):
         for _ in range(10):
             project.write({"large": os.urandom(100_000)})
             assert next(reports).sides[0].uncommitted
-            assert sum(path.stat().st_size for path in temporary.glob("*/*/*")) < 600_000
+            assert 0 < sum(path.stat().st_size for path in temporary.glob("*/*/*")) < 600_000

@@ -62,7 +62,7 @@ def test_a_failure_that_takes_three_sides_blames_no_pair():
     assert sets(combinations(range(16), 2)) <= cleared_pairs(found)
 
 
-def test_it_ends_when_any_three_sides_fail():
+def test_the_sweep_ends_when_any_three_sides_fail():
     found, _ = swept(10, list(combinations(range(10), 3)))
     assert {len(group) for group in found.failing} == {3} and len(found.failing) < 10
     assert sets(combinations(range(10), 2)) <= cleared_pairs(found)

@@ -1,12 +1,8 @@
 """A team with a member on a small real ACP agent."""
 
-import asyncio
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from acp import schema
@@ -14,13 +10,12 @@ from acp import schema
 from teamtree.config.settings import Settings
 from teamtree.engines.acp.programs import program
 from teamtree.engines.acp.session import _choice
-from teamtree.engines.bridge import Bridge
 from teamtree.errors import BadInput, NoCredentials
 from teamtree.runner import runs
 from teamtree.scripted import call, say
 from teamtree.team.store import Kind
 from tests import teams
-from tests.teams import plan, task, writer
+from tests.teams import merged_files, plan, task, writer
 
 DONE = ["team", "TaskUpdate", {"taskId": "1", "status": "completed"}]
 slow = pytest.mark.slow
@@ -38,16 +33,12 @@ def said(project):
     return "\n".join(event.text for event in events if event.kind is Kind.SAID and event.member != "lead")
 
 
-def merged(project):
-    return project.git("diff", "--name-only", "main", "teamtree/job/team").split()
-
-
 def test_ownership_holds_for_unasked_writes_and_at_submission(project):
     first = [["put", "kept.txt", "x"], ["put", "new/a.txt", "one"], ["sh", "echo y > kept.txt"], DONE]
 
     ran = run(project, [[*first, DONE]])
 
-    assert (ran.code, merged(project)) == (0, ["new/a.txt"])
+    assert (ran.code, merged_files(project)) == (0, ["new/a.txt"])
     assert "keeper owns it" in said(project) and "The task is still open" in said(project)
     assert ran.json["unpriced"] == ["a"]
 
@@ -101,7 +92,7 @@ def test_an_agent_that_never_asks_writes_only_after_its_plan_and_never_the_users
 
     ran = run(project, turns, lead=lead, settings='sign_in = ["~/.tiny"]')
 
-    assert (ran.code, merged(project), (home / ".tiny").read_text()) == (0, ["late"], "my-sign-in")
+    assert (ran.code, merged_files(project), (home / ".tiny").read_text()) == (0, ["late"], "my-sign-in")
     assert "my-sign-in" in said(project) and said(project).count("Keep it short.") == 1
     assert "You are the a writer." in said(project)  # It cannot load sessions, so it is briefed again.
     assert list(home.rglob(".tiny")) == [home / ".tiny"]
@@ -115,39 +106,18 @@ def test_claiming_a_task_in_mid_turn_makes_the_tree_writable(project):
 
     ran = run(project, [[["sh", "touch early"], create, claim], [["sh", "touch late"], DONE]], lead=lead)
 
-    assert (ran.code, merged(project)) == (0, ["late"])
+    assert (ran.code, merged_files(project)) == (0, ["late"])
 
 
 @slow
 def test_a_role_limits_the_agents_own_tools(project):
-    (roles := project.root / ".claude/agents").mkdir(parents=True)
-    (roles / "calm.md").write_text("---\nname: calm\ndescription: Calm.\ntools: Read, Write\n---\nBe calm.\n")
-    project.git("add", ".")
-    project.git("commit", "-m", "Add a role")
+    role = "---\nname: calm\ndescription: Calm.\ntools: Read, Write\n---\nBe calm.\n"
+    project.commit({".claude/agents/calm.md": role})
 
     ran = run(project, [[["ask", "touch no"]], [["echo"], ["put", "yes", ""], DONE]], role="calm")
 
-    assert (ran.code, merged(project)) == (0, ["yes"])
+    assert (ran.code, merged_files(project)) == (0, ["yes"])
     assert "Your role does not allow Bash" in said(project)
-
-
-def test_the_bridge_serves_only_the_admitted_process():
-    async def answer(door):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        relay = await asyncio.create_subprocess_exec(*door.command, **pipes)
-        relay.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
-        line = await relay.stdout.readline()
-        await relay.communicate(b"")
-        return line
-
-    async def story():
-        async with Bridge(SimpleNamespace(tools=())).serve() as door:
-            stranger = await answer(door)
-            door.admit(os.getpid())
-            return stranger, await answer(door)
-
-    stranger, own = asyncio.run(story())
-    assert stranger == b"" and json.loads(own)["id"] == 1
 
 
 def test_a_missing_program_or_sign_in_is_named_with_the_next_step(home, monkeypatch):

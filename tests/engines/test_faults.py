@@ -1,5 +1,4 @@
 import itertools
-import time
 
 import pytest
 
@@ -101,9 +100,7 @@ def test_one_members_retry_after_holds_back_the_whole_team(play):
     assert all(request.time - first.time >= 0.3 for request in later)
 
 
-def test_a_failing_member_stops_pausing_the_team_once_another_gets_through(monkeypatch):
-    clock = itertools.count(100, 0.001)
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+def test_a_failing_member_stops_pausing_the_team_once_another_gets_through():
     shared, streak = Backoff(), Streak()
     shared.failed("m", streak, CallFailed(Fault.BUSY, "", retry_after=0))
     shared.succeeded("m")

@@ -4,9 +4,7 @@ import sys
 
 import pytest
 
-from teamtree.engines.api import require_credentials
 from teamtree.engines.base import Reason, TurnEnd
-from teamtree.errors import BadInput
 from teamtree.scripted import Result, call, reply, say, think
 from teamtree.team.budget import spend
 from teamtree.team.store import Kind
@@ -151,30 +149,6 @@ def test_aliases_resolve_and_only_models_known_to_think_are_asked_to(play, name,
     body = team.server.requests[0].body
     assert (body["model"], "thinking" in body) == (model, thinks)
     assert body.keys() - {"thinking"} == {"model", "stream", "tools", "system", "messages", "max_tokens"}
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("ANTHROPIC_API_KEY", ""),
-        ("ANTHROPIC_API_KEY", "secret\r"),
-        ("ANTHROPIC_API_KEY", "“secret”"),
-        ("ANTHROPIC_BASE_URL", "127.0.0.1:9"),
-    ],
-)
-def test_unusable_credentials_are_bad_input_that_names_the_variable(monkeypatch, name, value):
-    monkeypatch.setenv(name, value)
-
-    with pytest.raises(BadInput, match=name) as raised:
-        require_credentials()
-    assert "secret" not in str(raised.value)
-
-
-def test_an_auth_token_is_credentials_too(monkeypatch):
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "dummy-token")
-
-    assert require_credentials() is None
 
 
 def test_spend_models_and_scripts_import_neither_the_sdk_nor_the_price_table():

@@ -4,6 +4,7 @@ import shutil
 from teamtree.git import objects
 from teamtree.git.merges import merge_tree, merge_trees
 from teamtree.git.private import private_objects
+from tests.repos import program
 
 
 def rivals(project):
@@ -36,11 +37,11 @@ def test_a_bad_pair_spoils_only_itself(project):
 def test_a_crash_that_loses_buffered_answers_is_laid_on_the_right_pair(project, tmp_path, monkeypatch):
     a, b = rivals(project)
     real = shutil.which("git")
-    (tmp_path / "git").write_text(
-        f'#!/bin/sh\ncase "$*" in *merge-tree*) ;; *) exec {real} "$@";; esac\nasked=$(cat)\n'
-        f'case "$asked" in *"{b} {a}"*) kill -KILL $$;; esac\necho "$asked" | {real} "$@"\n'
+    program(
+        tmp_path / "git",
+        f'case "$*" in *merge-tree*) ;; *) exec {real} "$@";; esac\nasked=$(cat)\n'
+        f'case "$asked" in *"{b} {a}"*) kill -KILL $$;; esac\necho "$asked" | {real} "$@"',
     )
-    (tmp_path / "git").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     merges = merge_trees(project.repo, [("main", a)] * 5 + [(b, a), ("main", b)])
     assert [merged.clean for merged in merges] == [True] * 5 + [False, True]
@@ -71,9 +72,3 @@ def test_private_objects_are_thrown_away(project):
         tree = merge_tree(private, a, b).tree
         assert objects.find(nested, [tree]) != [None]
     assert objects.find(project.repo, [tree]) == [None]
-
-
-def test_objects_are_read_in_order_whatever_their_names(project):
-    project.commit({"new\nline": "one\n", "big": b"\0" * (9 << 20), "empty": ""})
-    names = ["HEAD:gone\n1", "HEAD:new\nline", "HEAD:big", "HEAD:empty", "HEAD:no 2", "HEAD:new\nline"]
-    assert [len(text) for text in objects.read(project.repo, names)] == [0, 4, 9 << 20, 0, 0, 4]

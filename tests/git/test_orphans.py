@@ -1,12 +1,13 @@
 import subprocess
 import sys
-import time
 
 import pytest
 
 from teamtree.errors import BadInput
 from teamtree.git import orphans
+from tests.processes import wait_for
 
+# It lingers after `go`, so `ended` is missing unless it was really waited for.
 WORK = "alias.work=!touch begun; until [ -e go ]; do sleep 0.02; done; sleep 0.2; touch ended"
 PARENT = f"from teamtree.git.repo import Repo; Repo.discover().run('-c', '{WORK}', 'work')"
 
@@ -15,9 +16,8 @@ def test_git_is_waited_for_only_once_its_teamtree_has_been_killed(project, monke
     repo = project.repo
     try:
         with subprocess.Popen([sys.executable, "-c", PARENT], cwd=project.root) as parent:
-            while parent.poll() is None and not (project.root / "begun").exists():
-                time.sleep(0.01)
             try:
+                wait_for((project.root / "begun").exists)
                 orphans.wait_for_orphans(repo)
             finally:
                 parent.kill()

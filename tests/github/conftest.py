@@ -1,15 +1,6 @@
 import pytest
 
 from teamtree.github import client
-from tests.github_server import GitHub
-
-
-@pytest.fixture
-def github(project, monkeypatch):
-    with GitHub(project) as server:
-        for name, value in server.env.items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 @pytest.fixture(autouse=True)

@@ -14,11 +14,12 @@ def checker(project, command=NEEDS, before=lambda: None, timeout=30):
     def run(commit):
         before()
         with tempfile.TemporaryDirectory() as folder:
-            script = f"git -C {project.root} archive {commit} | tar x; exec 2>&1; {command}"
+            subprocess.run(
+                f"git archive {commit} | tar xC {folder}", shell=True, cwd=project.root, check=True
+            )
+            argv = ["sh", "-c", f"exec 2>&1; {command}"]
             try:
-                done = subprocess.run(
-                    ["sh", "-c", script], cwd=folder, capture_output=True, text=True, timeout=timeout
-                )
+                done = subprocess.run(argv, cwd=folder, capture_output=True, text=True, timeout=timeout)
             except subprocess.TimeoutExpired:
                 return Outcome(-9, "", True, timeout)
         return Outcome(done.returncode, done.stdout, False, 0.0)

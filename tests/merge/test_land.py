@@ -1,48 +1,22 @@
-import os
 import shutil
-import subprocess
-import sys
 
-import psutil
 import pytest
 
 from teamtree.errors import BadInput, Stopped
-from teamtree.git import signing
 from teamtree.git.landed import has_landed
 from teamtree.merge.land import land
 from tests.merge.checks import checker
-from tests.repos import Project
-
-TEAM = "teamtree/job/team"
+from tests.merge.landings import add_task, ready_to_land, tip
+from tests.teams import TEAM
 
 
 @pytest.fixture
 def project(tmp_path):
-    """A checkout on main, and a team branch with two tasks."""
-    files = {"app.txt": "app\n", "notes.txt": "notes\n", "old/a": "a\n", ".gitignore": "*.env\n"}
-    project = Project.create(tmp_path / "project", files)
-    project.git("checkout", "-q", "-b", TEAM)
-    project.commit({"app.txt": "better\n", "new/file": "new\n", "old/a": None}, "Improve the app")
-    (project.root / "old").rmdir()
-    project.write({"prod.env": "theirs\n", "old": "now a file\n"})
-    project.git("add", "-f", "prod.env")
-    project.commit({}, "Add settings")
-    project.git("checkout", "-q", "main")
-    return project
-
-
-def tip(project, name="main"):
-    return project.git("rev-parse", name)
+    return ready_to_land(tmp_path / "project")
 
 
 def subjects(project):
     return project.git("log", "--first-parent", "--format=%s").split("\n")
-
-
-def add_task(project, files, message):
-    project.git("checkout", "-q", TEAM)
-    project.commit(files, message)
-    project.git("checkout", "-q", "main")
 
 
 def test_the_tested_commit_lands_unchecked_and_landing_twice_is_harmless(project):
@@ -216,89 +190,3 @@ def test_a_squash_is_one_commit_and_later_landings_bring_only_what_is_new(projec
     assert land(project.repo, TEAM, "main", None, squash=True).landed
     assert subjects(project) == ["Polish the app", "Drop a file", f"Squash {TEAM}", "Start"]
     assert not (project.root / "new/file").exists()
-
-
-@pytest.fixture
-def key(project, home):
-    """Turns signing on, with a real SSH key."""
-    key = home / "key"
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    (home / "signers").write_text(f"* {(home / 'key.pub').read_text()}")
-    project.git("config", "gpg.format", "ssh")
-    project.git("config", "gpg.ssh.allowedSignersFile", str(home / "signers"))
-    project.git("config", "user.signingKey", str(key))
-    project.git("config", "commit.gpgSign", "true")
-    return key
-
-
-@pytest.mark.parametrize(
-    ("moved", "squash", "count"), [(False, False, 2), (True, False, 4), (False, True, 1)]
-)
-def test_every_commit_that_lands_is_signed(project, key, moved, squash, count):
-    start = tip(project)
-    if moved:
-        project.commit({"notes.txt": "more\n"})
-
-    result = land(project.repo, TEAM, "main", checker(project), tested=TEAM, squash=squash)
-
-    assert (result.check, result.commit) == ("passed", tip(project))
-    assert project.git("log", "--format=%G?", f"{start}..main").split() == ["G"] * count
-    assert land(project.repo, TEAM, "main", None).already
-
-
-def test_signing_keeps_trees_authors_and_messages_and_signs_a_commit_only_once(project, key):
-    land(project.repo, TEAM, "main", None)
-    add_task(project, {"app.txt": "best\n"}, "Polish the café\n\nWith a body.")
-
-    land(project.repo, TEAM, "main", None)
-
-    facts = "--format=%T %an %ae %ad %B"
-    assert project.git("log", facts, "main") == project.git("log", facts, TEAM)
-
-
-def test_no_unsigned_commit_comes_in_behind_one_that_landed_before(project, key):
-    start = tip(project)
-    land(project.repo, TEAM, "main", None)
-    project.branch("stacked", {"stacked": "x"}, f"{TEAM}~")
-    project.git("checkout", "-q", TEAM)
-    project.git("merge", "--no-gpg-sign", "--no-edit", "stacked")
-    project.git("checkout", "-q", "main")
-
-    assert land(project.repo, TEAM, "main", None).landed
-    assert set(project.git("log", "--format=%G?", f"{start}..main").split()) == {"G"}
-
-
-def test_a_signing_program_that_fails_or_hangs_lands_nothing(project, key, home, monkeypatch):
-    monkeypatch.setattr(signing, "PATIENCE", 1.0)
-    monkeypatch.setattr(signing, "PATIENCE_AT_TERMINAL", 1.0)
-    project.git("config", "gpg.ssh.program", "false")
-    assert "signing failed" in land(project.repo, TEAM, "main", None).reason
-
-    (home / "hangs").write_text(f"#!/bin/sh\necho $$ > {home}/pid\nexec sleep 600\n")
-    (home / "hangs").chmod(0o755)
-    project.git("config", "gpg.ssh.program", str(home / "hangs"))
-    before = project.fingerprint()
-
-    assert "gave no answer in 1 s" in land(project.repo, TEAM, "main", None).reason
-    assert project.fingerprint() == before
-    pid = int((home / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-
-
-def test_a_passphrase_can_be_typed_at_the_terminal(project, key):
-    subprocess.run(["ssh-keygen", "-q", "-p", "-a", "1", "-N", "sesame", "-f", key], check=True)
-    script = (
-        "import os; os.login_tty(0)\n"
-        "from teamtree.git.repo import Repo; from teamtree.merge.land import land\n"
-        f"assert land(Repo.discover(), '{TEAM}', None, None, squash=True).landed"
-    )
-    keyboard, terminal = os.openpty()
-    with subprocess.Popen([sys.executable, "-c", script], cwd=project.root, stdin=terminal) as process:
-        os.close(terminal)
-        shown = b""
-        while b"passphrase" not in shown:
-            shown += os.read(keyboard, 1024)
-        os.write(keyboard, b"sesame\n")
-    os.close(keyboard)
-
-    assert (process.returncode, project.git("log", "-1", "--format=%G?")) == (0, "G")

@@ -87,7 +87,7 @@ PAIRS = st.lists(st.sets(SIDES, min_size=2, max_size=2), max_size=5)
 
 
 @given(bad=GROUPS, clashes=PAIRS, order=st.permutations(range(12)), on_tip=st.integers(0, 5))
-def test_it_merges_what_one_at_a_time_would_and_blames_only_a_least_group(bad, clashes, order, on_tip):
+def test_the_queue_merges_what_one_at_a_time_would_and_blames_only_a_least_group(bad, clashes, order, on_tip):
     world = World(bad, clashes)
     expected = "base"
     for side in order:

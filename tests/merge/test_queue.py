@@ -253,7 +253,7 @@ def test_a_tree_is_checked_once_whatever_commit_holds_it(project):
     assert runs == [1, 0]
 
 
-def test_a_stop_passes_through(project):
+def test_a_stop_during_the_check_reaches_the_caller(project):
     def stop():
         raise Stopped
 

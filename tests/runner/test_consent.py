@@ -1,12 +1,20 @@
-import threading
-
-from teamtree.runner import control, runs
 from teamtree.scripted import call, fail, has_called, reply, say
 from teamtree.tools import consent
-from tests.teams import bash, done, plan, reviewer, run, scripted, task, teamtree, write, writer
-from tests.trees.helpers import wait_for
-
-TEAM = "teamtree/job/team"
+from tests.teams import (
+    TEAM,
+    bash,
+    done,
+    interrupting,
+    merged_files,
+    plan,
+    reviewer,
+    run,
+    scripted,
+    task,
+    teamtree,
+    write,
+    writer,
+)
 
 
 def submit(text):
@@ -32,14 +40,9 @@ def test_a_writer_changes_nothing_by_tool_or_shell_until_its_revised_plan_is_app
     )
 
     assert [result.is_error for result in ran.results("a")[:3]] == [True] * 3
-    assert all(
-        words in ran.heard("a") for words in ("Add tests.", "Keep it short.")
-    ) and "With tests." in ran.heard("lead")
-    assert (ran.code, len(ran.server.calls("a")), project.git("diff", "--name-only", "main", TEAM)) == (
-        0,
-        5,
-        "late",
-    )
+    assert "Add tests." in ran.heard("a") and "Keep it short." in ran.heard("a")
+    assert "With tests." in ran.heard("lead")
+    assert (ran.code, len(ran.server.calls("a")), merged_files(project)) == (0, 5, ["late"])
 
 
 def test_with_nobody_watching_a_plan_for_the_user_ends_the_run_and_says_how_to_answer(project):
@@ -97,40 +100,10 @@ def test_a_deadline_forces_a_shutdown(project, monkeypatch):
 
 
 def test_an_interrupted_member_waits_for_a_watching_user_and_its_command_is_not_run_again(project):
-    def user():
-        stored = runs.find(project.repo)
-        wait_for(lambda: any("Bash" in event.text for event in stored.store.events()))
-        stored.mark_watched()
-        control.interrupt(stored, "a")
-        wait_for(
-            lambda: stored.mark_watched() or stored.refresh() or stored.team.members["a"].detail == "for you"
-        )
-        control.send(stored, "a", "Skip that.")
+    script = [reply(bash("sleep 600"), write("never", "\n")), done(1)]
 
-    def begin(request):
-        threading.Thread(target=user, daemon=True).start()
-        return reply(bash("sleep 600"), write("never", "\n"))
-
-    ran = run(project, {"lead": plan(writer("a"), task("Add", "a")), "a": [begin, done(1)]})
+    with interrupting(project, "a", "Skip that."):
+        ran = run(project, {"lead": plan(writer("a"), task("Add", "a")), "a": script})
 
     assert [result.is_error for result in ran.results("a")] == [True, True] and "Skip that." in ran.heard("a")
-    assert (ran.code, project.git("diff", "--name-only", "main", TEAM)) == (0, "")
-
-
-def test_a_role_adds_its_prompt_and_limits_and_a_broken_one_is_refused(project):
-    project.write(
-        {
-            ".claude/agents/careful.md": "---\nname: careful\ndescription: Use it: always\n"
-            "tools: Read, Edit\nmodel: haiku\n---\nGo slowly.\n",
-            ".claude/agents/broken.md": "---\nname: broken\ntools: Read\nNo closing fence.\n",
-        }
-    )
-    lead = plan(writer("a", role="careful"), writer("b", role="broken"), task("Add", "a"))
-
-    ran = run(project, {"lead": lead, "a": [done(1)]})
-
-    request = ran.server.calls("a")[0]
-    assert "Go slowly." in request.system and "haiku" in request.body["model"]
-    assert {"Read", "Edit", "TaskUpdate"} <= set(request.tools) and not {"Bash", "Write"} & set(request.tools)
-    assert "careful: Use it: always" in ran.heard("lead")
-    assert "broken.md" in ran.results("lead")[1].text and "broken.md" in ran.err
+    assert (ran.code, merged_files(project)) == (0, [])

@@ -4,16 +4,22 @@ import json
 import signal
 import threading
 
-import psutil
-
 from teamtree.scripted import ScriptedServer, call, fail, has_called, reply, say, was_sent
-from tests.teams import bash, done, plan, scripted, start, task, teamtree, write, writer
+from tests.processes import running_under
+from tests.teams import (
+    TEAM,
+    bash,
+    done,
+    plan,
+    scripted,
+    start,
+    task,
+    teamtree,
+    write,
+    writer,
+)
 
 RUN = ("run", "Do the job", "--name", "job", "--json", "--check")
-
-
-def processes(mark):
-    return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", mark]]
 
 
 def test_status_send_and_stop_work_from_another_process_and_clean_is_refused(project):
@@ -41,34 +47,34 @@ def test_status_send_and_stop_work_from_another_process_and_clean_is_refused(pro
     assert "Submit it." in teamtree(project, "log", "--member", "b").out
 
 
-def test_ctrl_c_saves_the_work_and_leaves_no_child_and_no_later_call(project):
-    script = [reply(write("a.txt", "a\n"), bash("sleep 987654 & sleep 987654")), done(1)]
+def test_ctrl_c_saves_the_work_and_leaves_no_child_and_no_later_call(project, home):
+    script = [reply(write("a.txt", "a\n"), bash("sleep 600 & sleep 600")), done(1)]
     with (
         ScriptedServer({"lead": plan(writer("a"), task("A", "a")), "a": script}) as server,
         start(project, server, *RUN, "") as process,
     ):
-        server.wait_for(lambda: len(processes("987654")) == 2)
+        server.wait_for(lambda: running_under(home).count("sleep") == 2)
         process.send_signal(signal.SIGINT)
-        result = json.loads(process.communicate(timeout=20)[0])
+        result = json.loads(process.communicate()[0])
 
-    assert (process.returncode, len(server.calls("a")), processes("987654")) == (130, 1, [])
+    assert (process.returncode, len(server.calls("a")), running_under(home)) == (130, 1, [])
     assert project.show(result["rescued"][0]["ref"], "a.txt") == "a\n"
 
 
-def test_a_runner_killed_in_mid_merge_resumes_and_merges_nothing_twice(project, tmp_path):
-    check = f"test ! -e a.txt || test -e {tmp_path}/go || sleep 876543"
+def test_a_runner_killed_in_mid_merge_resumes_and_merges_nothing_twice(project, home, tmp_path):
+    check = f"test ! -e a.txt || test -e {tmp_path}/go || sleep 600"
     scripts = {"lead": plan(writer("a"), task("A", "a")), "a": [reply(write("a.txt", "a\n"), done(1))]}
     with ScriptedServer(scripts) as server, start(project, server, *RUN, check) as process:
-        server.wait_for(lambda: processes("876543"))
+        server.wait_for(lambda: "sleep" in running_under(home))
         process.kill()
-        server.wait_for(lambda: not processes("876543"))
+        server.wait_for(lambda: "sleep" not in running_under(home))
     assert teamtree(project, "status", "--json").json["outcome"] == "incomplete"
     (tmp_path / "go").touch()
 
     ran = scripted(project, {}, "resume", "--json")
 
     assert (ran.code, ran.server.calls("a")) == (0, [])
-    assert project.git("log", "--format=%s", "teamtree/job/team").split() == ["A", "Start"]
+    assert project.git("log", "--format=%s", TEAM).split() == ["A", "Start"]
 
 
 def test_log_follows_a_run_to_its_end(project):

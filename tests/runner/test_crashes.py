@@ -8,15 +8,27 @@ import random
 import re
 import shutil
 import time
-from contextlib import suppress
 from unittest import mock
 
-import psutil
 import pytest
 
 from teamtree.runner import runs
 from teamtree.scripted import ScriptedServer, call, reply
-from tests.teams import bash, by_history, done, mail, reviewer, start, task, teamtree, write, writer
+from tests.processes import descendants, running_under, wait_for
+from tests.repos import program
+from tests.teams import (
+    TEAM,
+    bash,
+    by_history,
+    done,
+    mail,
+    reviewer,
+    start,
+    task,
+    teamtree,
+    write,
+    writer,
+)
 
 CHECK = "cat base.txt && ! grep -r BROKEN --include=*.txt ."
 RUN = ("run", "Go", "--name", "job", "--check", CHECK, "--json")
@@ -33,7 +45,7 @@ COMMANDS = {
     "landing": ("*", 24),
 }
 # In front of git. The command that kills goes on a little later, as an orphan, and races with what follows.
-GIT = """#!/bin/sh
+GIT = """\
 if [ "$TEAMTREE_GIT_PARENT" = $PPID ] && [ -e {folder}/armed ]; then case "$*" in {pattern})
     echo >> {folder}/armed
     if [ $(wc -l < {folder}/armed) -ge {count} ] && mkdir {folder}/fired 2> /dev/null; then
@@ -76,37 +88,27 @@ def logged(repo):
     return [event.text for event in runs.find(repo).store.events()] if runs.names(repo) else []
 
 
-def sleeping(process):
-    with suppress(psutil.Error):
-        return any(each.name() == "sleep" for each in psutil.Process(process.pid).children(recursive=True))
-
-
 def kill(project, server, args, place, chance, folder):
     """Run a command, and kill it in `place`. Returns where the kill fell, or "missed" if it ended first."""
     repo, path, (pattern, most) = project.repo, os.environ["PATH"], COMMANDS.get(place, ("", 0))
     if pattern:
         values = {"count": chance.randint(1, most), "pause": round(chance.uniform(0, 0.4), 2)}
-        (folder / "git").write_text(
-            GIT.format(folder=folder, pattern=pattern, git=shutil.which("git"), **values)
-        )
-        (folder / "git").chmod(0o755)
+        program(folder / "git", GIT.format(folder=folder, pattern=pattern, git=shutil.which("git"), **values))
         path = f"{folder}{os.pathsep}{path}"
     if place != "repair":
         (folder / "armed").touch()
-    events, calls = len(logged(repo)), sum(len(server.calls(name)) for name in ("lead", *"abcr"))
-    events, calls = (
-        events + chance.randint(1, max(1, 80 - events)),
-        chance.randint(calls + 1, max(calls + 1, 11)),
-    )
+    events, calls = len(logged(repo)), len(server.requests)
+    events += chance.randint(1, max(1, 80 - events))
+    calls = chance.randint(calls + 1, max(calls + 1, 11))
     due = {
         "event": lambda: len(logged(repo)) >= events,
-        "model call": lambda: sum(len(server.calls(name)) for name in ("lead", *"abcr")) >= calls,
-        "command": lambda: sleeping(process),
+        "model call": lambda: len(server.requests) >= calls,
+        "command": lambda: descendants("sleep", process.pid),
         "repair": lambda: "It conflicts with" in str(logged(repo)),
     }
     with mock.patch.dict(os.environ, PATH=path), start(project, server, *args) as process:
-        while place in due and process.poll() is None and not due[place]():
-            time.sleep(0.01)
+        if place in due:
+            wait_for(lambda: process.poll() is not None or due[place](), 120)
         if pattern:
             (folder / "armed").touch()
         else:
@@ -145,7 +147,7 @@ def test_a_killed_run_or_landing_goes_on_to_the_same_end(
         ran = teamtree(project, *go_on(), env=server.env)
 
         assert (ran.code, server.violations) == (0, []), ran.err
-        assert sorted(project.git("log", "--format=%s", "main..teamtree/job/team").split()) == ["A", "B", "C"]
+        assert sorted(project.git("log", "--format=%s", f"main..{TEAM}").split()) == ["A", "B", "C"]
         for member, text in (("b", "Letter from a"), ("lead", "Letter from b"), ("lead", "Completed task 1")):
             assert str(server.calls(member)[-1].body["messages"]).count(text) == 1
         assert project.fingerprint() == before
@@ -157,24 +159,17 @@ def test_a_killed_run_or_landing_goes_on_to_the_same_end(
             landed = teamtree(project, *land)
 
             assert landed.code == 0, landed.out + landed.err
-            assert project.git("diff", "main", "teamtree/job/team") == ""
+            assert project.git("diff", "main", TEAM) == ""
             assert project.git("rev-list", "--count", "main") == ("3" if "--squash" in land else "5")
             assert project.git("status", "--porcelain") == "MM mine.txt\n?? notes.txt"
             assert (project.show("", "mine.txt"), (project.root / "mine.txt").read_text()) == (
                 "staged\n",
                 "unstaged\n",
             )
-        server.wait_for(lambda: not strays(home, project.root))
+        server.wait_for(lambda: not running_under(home, project.root))
 
-    assert {name: project.show("teamtree/job/team", name) for name in FILES} == FILES
-    assert project.git("diff", "--name-only", before[1][0].split()[0], "teamtree/job/team").split() == list(
-        FILES
-    )
+    assert {name: project.show(TEAM, name) for name in FILES} == FILES
+    assert project.git("diff", "--name-only", before[1][0].split()[0], TEAM).split() == list(FILES)
     locks = {str(path.relative_to(repo.common_dir)) for path in repo.common_dir.rglob("*.lock")}
     assert [name for name in locks if not re.match(OWN_LOCK, name)] == []
     assert project.git("fsck", "--no-dangling") == ""
-
-
-def strays(*folders):
-    folders = tuple(map(str, folders))
-    return [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(folders)]

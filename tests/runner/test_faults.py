@@ -2,15 +2,24 @@
 
 import json
 
-import psutil
-
 from teamtree.git import signing
 from teamtree.runner import runs
 from teamtree.scripted import ScriptedServer, call, fail, reply, say
-from teamtree.team.budget import Budget
-from tests.teams import bash, done, plan, reviewer, run, start, task, teamtree, write, writer
-
-TEAM = "teamtree/job/team"
+from tests.processes import running_under
+from tests.repos import program
+from tests.teams import (
+    TEAM,
+    bash,
+    done,
+    plan,
+    reviewer,
+    run,
+    scripted,
+    task,
+    teamtree,
+    write,
+    writer,
+)
 
 
 def alone(*steps):
@@ -68,16 +77,15 @@ def test_a_hung_command_and_a_daemon_are_ended_and_the_run_goes_on(project, home
 
     timed_out, forked = ran.results("a")
     assert timed_out.is_error and "forked" in forked.text
-    assert not [p for p in psutil.process_iter(["cwd"]) if (p.info["cwd"] or "").startswith(str(home))]
+    assert running_under(home) == []
     assert (ran.code, project.show(TEAM, "a/a.txt")) == (0, "a\n")
 
 
 def test_a_signing_program_that_hangs_holds_up_no_run_and_the_landing_says_why(project, home, monkeypatch):
     monkeypatch.setattr(signing, "PATIENCE", 0.3)
     monkeypatch.setattr(signing, "PATIENCE_AT_TERMINAL", 0.3)
-    (home / "hangs").write_text("#!/bin/sh\nexec sleep 600\n")
-    (home / "hangs").chmod(0o755)
-    (home / ".gitconfig").write_text(f"[commit]\ngpgSign = true\n[gpg]\nprogram = {home}/hangs\n")
+    hangs = program(home / "hangs", "exec sleep 600")
+    (home / ".gitconfig").write_text(f"[commit]\ngpgSign = true\n[gpg]\nprogram = {hangs}\n")
     before = project.fingerprint()
 
     ran = run(project, alone(reply(write("a/a.txt", "a\n"), done(1))))
@@ -86,33 +94,6 @@ def test_a_signing_program_that_hangs_holds_up_no_run_and_the_landing_says_why(p
     assert (ran.code, landing.code) == (0, 1)
     assert "the signing program gave no answer" in landing.json["reason"]
     assert (project.fingerprint(), project.show(TEAM, "a/a.txt")) == (before, "a\n")
-
-
-def test_sixteen_members_that_call_at_once_never_pass_the_budget(project):
-    names = [f"m{number}" for number in range(16)]
-
-    def longest(request):
-        usage = {"output_tokens": request.body["max_tokens"]}
-        return reply(call("TaskList"), usage=usage, after=lambda server: all(map(server.calls, names)))
-
-    lead = plan(*map(reviewer, names), *(task(f"Read {name}", name) for name in names))
-
-    ran = run(project, {"lead": lead} | dict.fromkeys(names, longest), "--budget", "10")
-
-    stored = runs.find(project.repo)
-    assert (ran.code, stored.job.over_budget) == (3, True)
-    assert 9 < Budget(stored.store, 10).used() <= 10
-
-
-def test_calls_in_flight_at_a_kill_count_against_the_budget(project):
-    with ScriptedServer({"lead": lambda request: fail("hang")}) as server:
-        with start(project, server, "run", "Go", "--check", "", "--budget", "0.15") as process:
-            server.wait_for(lambda: server.requests)
-            process.kill()
-        ran = teamtree(project, "resume", env=server.env)
-
-    assert (ran.code, len(server.requests)) == (3, 1)
-    assert "does not fit the budget" in ran.out and "cut off" in ran.err
 
 
 def test_a_writer_whose_worktree_cannot_be_made_never_works_in_the_checkout(project, home):
@@ -128,3 +109,33 @@ def test_a_writer_whose_worktree_cannot_be_made_never_works_in_the_checkout(proj
     spawned = ran.results("lead")[0]
     assert spawned.is_error and "Worktrees cannot go in" in spawned.text
     assert (ran.server.calls("a"), project.fingerprint()) == ([], before)
+
+
+def test_a_reviewers_command_runs_with_a_note_when_setup_fails(project):
+    project.commit({"teamtree.toml": 'setup = "test ! -e broken"\n'})
+    lead = plan(writer("a"), reviewer("r"), task("Break", "a"), task("Look", "r", blockedBy=["1"]))
+
+    ran = run(
+        project, {"lead": lead, "a": [reply(write("broken", "\n"), done(1))], "r": [bash("ls"), done(2)]}
+    )
+
+    result = ran.results("r")[0]
+    assert (
+        not result.is_error and result.text.startswith(("README", "broken")) and "not set up" in result.text
+    )
+
+
+def test_a_member_that_only_gets_errors_fails_alone_and_resume_carries_it_on(project):
+    lead = plan(writer("a"), writer("b"), task("A", "a"), task("B", "b"), then=[say("Noted.")])
+    scripts = {
+        "lead": lead,
+        "a": [fail(429, retry_after=0), fail(429, retry_after=0), reply(write("a", "1\n"), done(1))],
+        "b": lambda request: fail(529, retry_after=0),
+    }
+
+    first = run(project, scripts)
+    second = scripted(project, {"b": [reply(write("b", "2\n"), done(2))]}, "resume", "--json")
+
+    assert (first.code, first.statuses()) == (3, ["completed", "in_progress"])
+    assert "b has failed" in first.heard("lead")
+    assert (second.code, second.statuses()) == (0, ["completed", "completed"])

@@ -11,7 +11,7 @@ import pytest
 
 from teamtree.scripted import ScriptedServer, reply
 from tests.repos import Project
-from tests.teams import by_history, done, task, teamtree, write, writer
+from tests.teams import TEAM, by_history, done, task, teamtree, write, writer
 
 MOUNTED = ("unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"')
 
@@ -60,7 +60,7 @@ def story(disk, full):
     assert early.out.count("/rescue/") <= 1, early.out
     assert (resumed.code, server.violations) == (0, []), resumed.out + resumed.err
     for name in ("first", "second"):
-        assert project.show("teamtree/job/team", f"a/{name}.txt") == f"{name}\n"
+        assert project.show(TEAM, f"a/{name}.txt") == f"{name}\n"
     assert (project.fingerprint(), project.git("fsck", "--no-dangling")) == (before, "")
 
 

@@ -8,12 +8,24 @@ from teamtree.errors import BadInput
 from teamtree.runner import hook_files, hooking
 from teamtree.scripted import call, reply, say
 from teamtree.shell.sandbox import BACK_ENDS, Sandbox, SandboxSettings
+from tests.repos import program
 from tests.reviews import review
-from tests.teams import bash, done, plan, reviewer, run, scripted, task, teamtree, write, writer
+from tests.teams import (
+    TEAM,
+    bash,
+    done,
+    merged_files,
+    plan,
+    reviewer,
+    run,
+    scripted,
+    task,
+    teamtree,
+    write,
+    writer,
+)
 
-TEAM = "teamtree/job/team"
 GATE = """\
-#!/bin/bash
 INPUT=$(cat)
 cd "$CLAUDE_PROJECT_DIR" || exit 1
 if ! sh tests.sh; then
@@ -42,12 +54,6 @@ def hook(project, matcher="", **events):
     project.write({".claude/settings.json": settings(matcher, **events)})
 
 
-def script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    path.chmod(0o755)
-
-
 def answering(**answer):
     return f"echo {shlex.quote(json.dumps(answer))}"
 
@@ -68,8 +74,8 @@ def test_a_task_stays_open_until_the_tests_pass_in_the_writers_own_tree(project,
     except BadInput as error:
         pytest.skip(str(error))
     project.commit({"tests.sh": "grep -q right answer\n", "answer": "right\n"})
-    script(project.root / ".claude/hooks/gate.sh", GATE)
-    script(home / ".claude/hooks/mine.sh", "#!/bin/sh\necho 'From home.' >&2; grep -q right answer || exit 2")
+    program(project.root / ".claude/hooks/gate.sh", GATE, shell="bash")
+    program(home / ".claude/hooks/mine.sh", "echo 'From home.' >&2; grep -q right answer || exit 2")
     (home / ".claude/settings.json").write_text(settings(TaskCompleted="~/.claude/hooks/mine.sh"))
     hook(project, TaskCompleted='"$CLAUDE_PROJECT_DIR"/.claude/hooks/gate.sh')
 
@@ -81,15 +87,14 @@ def test_a_task_stays_open_until_the_tests_pass_in_the_writers_own_tree(project,
     refusal = ran.results("a")[1].text
     given = json.JSONDecoder().raw_decode(refusal[refusal.index("{") :])[0]
     assert "still open" in refusal and "From home." in refusal
-    assert [given[key] for key in ("task_id", "task_subject", "teammate_name", "team_name")] == [
-        *("1", "Add", "a", "job")
-    ]
+    about = {"task_id": "1", "task_subject": "Add", "teammate_name": "a", "team_name": "job"}
+    assert given.items() >= about.items()
     assert (ran.code, project.git("log", "--format=%s", f"main..{TEAM}")) == (0, "Add")
     assert project.git("show", f"{TEAM}:answer") == "right!" and "your checkout" not in log(project)
 
 
 def test_a_writer_cannot_edit_its_way_past_a_hook_and_the_task_fails_with_its_work_saved(project):
-    script(project.root / ".claude/hooks/no.sh", "#!/bin/sh\necho Never. >&2; exit 2\n")
+    program(project.root / ".claude/hooks/no.sh", "echo Never. >&2; exit 2")
     project.commit({".claude/settings.json": settings(TaskCompleted="sh .claude/hooks/no.sh")})
     edits = [write(".claude/hooks/no.sh", "exit 0\n"), write(".claude/settings.json", "{}")]
 
@@ -117,7 +122,7 @@ def test_a_teammate_goes_on_until_the_idle_hook_lets_it_rest(project):
     )
 
     assert "Write NOTES." in ran.heard("a")
-    assert (ran.code, project.git("diff", "--name-only", "main", TEAM).split()) == (0, ["NOTES", "x"])
+    assert (ran.code, merged_files(project)) == (0, ["NOTES", "x"])
 
 
 def test_an_idle_hook_that_never_passes_holds_the_teammate_even_after_a_resume(project):
@@ -203,17 +208,3 @@ def test_a_review_takes_hooks_from_the_target_and_runs_none_without_run_code(pro
 
     assert ("Target head" in ran.results("security")[0].text) == run_code
     assert log(project).count("Hooks do not run without --run-code") == (not run_code)
-
-
-def test_a_reviewers_command_runs_with_a_note_when_setup_fails(project):
-    project.commit({"teamtree.toml": 'setup = "test ! -e broken"\n'})
-    lead = plan(writer("a"), reviewer("r"), task("Break", "a"), task("Look", "r", blockedBy=["1"]))
-
-    ran = run(
-        project, {"lead": lead, "a": [reply(write("broken", "\n"), done(1))], "r": [bash("ls"), done(2)]}
-    )
-
-    result = ran.results("r")[0]
-    assert (
-        not result.is_error and result.text.startswith(("README", "broken")) and "not set up" in result.text
-    )

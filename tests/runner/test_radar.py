@@ -1,7 +1,7 @@
 from teamtree.runner import runs
 from teamtree.runner.report import report
 from teamtree.scripted import call, has_called, reply, say
-from tests.teams import bash, done, mail, plan, run, task, write, writer
+from tests.teams import bash, done, has_merged, mail, plan, run, task, write, writer
 
 WARNING = "Your work in progress conflicts"
 
@@ -51,14 +51,11 @@ def test_both_writers_hear_of_a_conflict_once_before_either_submits(project):
 def test_a_writer_hears_when_its_work_conflicts_with_a_task_that_has_merged(project):
     project.commit({"limits.py": "LIMIT = 5\n"})
 
-    def merged():
-        return project.git("rev-list", "--count", "main..teamtree/job/team") == "1"
-
     scripts = {
         "lead": team(),
         "a": [reply(write("limits.py", "LIMIT = 9\n"), done(1), after=has_called("b", 1))],
         "b": [
-            reply(write("limits.py", "LIMIT = 1\n"), after=merged),
+            reply(write("limits.py", "LIMIT = 1\n"), after=has_merged(project)),
             reply(call("TaskList"), after=lambda: conflicts(project)),
             reply(write("limits.py", "LIMIT = 9\n"), done(2)),
         ],

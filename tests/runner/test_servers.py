@@ -1,54 +1,22 @@
+"""A repository's MCP servers, started for the members of a real run."""
+
 import json
-import os
-import pty
 import signal
 import socket
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import psutil
 import pytest
 
-from teamtree.runner.agreements import Agreements
 from teamtree.scripted import ScriptedServer, call, reply, say
-from teamtree.team.servers import parse
-from teamtree.tools.remote import Offer, api_name
+from tests.processes import descendants, is_running, wait_for
+from tests.runner.servers import NOTES, SOURCE, define, offered, one_writer
 from tests.teams import bash, done, mail, plan, reviewer, run, scripted, start, task, teamtree, writer
-
-SOURCE = Path(__file__).with_name("notes_server.py")
-NOTES = {"command": sys.executable, "args": ["notes.py"]}
-LOCAL = ".claude/settings.local.json"
-
-
-def define(project, agree=True, **servers):
-    project.commit({"notes.py": SOURCE.read_text(), ".mcp.json": json.dumps({"mcpServers": servers})})
-    if agree:
-        assert teamtree(project, "trust").code == 0
 
 
 def notes(tool, **arguments):
     return call(f"mcp__notes__{tool}", **arguments)
-
-
-def offered(ran, member):
-    return [name for name in ran.server.calls(member)[0].tools if name.startswith("mcp__")]
-
-
-def answer(project):
-    return Agreements(project.repo).answer(parse((project.root / ".mcp.json").read_bytes())[0][0])
-
-
-def is_running(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def one_writer(*calls, **more):
-    return {"lead": plan(writer("w", **more), task("Note", "w")), "w": [*map(reply, calls), reply(done(1))]}
 
 
 def test_a_writers_server_writes_its_worktree_and_a_reviewer_gets_only_the_read_only_tools(project):
@@ -74,9 +42,7 @@ def test_a_writers_server_writes_its_worktree_and_a_reviewer_gets_only_the_read_
     assert set(offered(ran, "w")) - set(offered(ran, "r")) == {"mcp__notes__note_save"}
     assert offered(ran, "lead") == []
     assert project.fingerprint() == before
-    assert [
-        child for child in psutil.Process().children(recursive=True) if "notes.py" in child.cmdline()
-    ] == []
+    assert descendants("notes.py") == []
 
 
 def test_a_role_limits_the_tools_and_a_writer_with_no_task_cannot_call_those_that_write(project):
@@ -95,20 +61,30 @@ def test_a_role_limits_the_tools_and_a_writer_with_no_task_cannot_call_those_tha
 
 
 @pytest.mark.slow
-def test_a_server_that_floods_dies_or_hangs_gives_an_error_and_is_started_again(project, monkeypatch):
-    monkeypatch.setenv("MCP_TOOL_TIMEOUT", "3000")
+def test_a_server_that_floods_is_cut_and_one_that_dies_is_started_again(project):
     define(project, notes=NOTES)
-    calls = [notes("misbehave", how=how) for how in ("flood", "die", "hang")]
+    calls = [notes("misbehave", how=how) for how in ("flood", "die")]
 
     ran = run(project, one_writer(*calls, notes("read", path="README.md"), notes("read")))
 
-    flood, died, hung, read, wrong = ran.results("w")
+    flood, died, read, wrong = ran.results("w")
     assert len(flood.text) < 61_000 and "4,940,000 more characters were cut" in flood.text
     assert died.is_error and "notes failed. It was lost" in died.text and "out of ink" in died.text
-    assert hung.is_error and "did not answer within 3 s" in hung.text
     assert read.text == "A project."
     assert wrong.is_error and "path" in wrong.text
     assert ran.json["outcome"] == "finished"
+
+
+@pytest.mark.slow
+def test_a_call_that_hangs_gives_an_error_and_the_next_is_answered(project, monkeypatch):
+    monkeypatch.setenv("MCP_TOOL_TIMEOUT", "3000")
+    define(project, notes=NOTES)
+
+    ran = run(project, one_writer(notes("misbehave", how="hang"), notes("read", path="README.md")))
+
+    hung, read = ran.results("w")
+    assert hung.is_error and "did not answer within 3 s" in hung.text
+    assert (read.text, ran.json["outcome"]) == ("A project.", "finished")
 
 
 @pytest.mark.slow
@@ -121,21 +97,18 @@ def test_a_busy_server_does_not_outlive_the_run(project, ending):
         with start(project, server, "run", "Go", "--check", "") as runner:
             next(line for line in runner.stderr if "misbehave" in line)
             children = psutil.Process(runner.pid).children(recursive=True)
-            assert any("notes.py" in child.cmdline() for child in children)
+            assert descendants("notes.py", runner.pid)
             runner.send_signal(ending)
-            runner.communicate(timeout=20)
-        while any(map(is_running, children)):
-            time.sleep(0.02)
+            runner.communicate()
+        wait_for(lambda: not any(map(is_running, children)))
 
     assert runner.returncode == (130 if ending == signal.SIGINT else -ending)
 
 
-def test_servers_that_cannot_start_are_named_with_their_cause_and_the_run_goes_on(project, monkeypatch):
-    monkeypatch.setenv("MCP_TIMEOUT", "500")
+def test_servers_that_cannot_start_are_named_with_their_cause_and_the_run_goes_on(project):
     define(
         project,
         absent={"command": "no-such-program"},
-        mute={"command": "sh", "args": ["-c", "cat >/dev/null"]},
         unset={"command": "cat", "env": {"A": "${NOT_SET}"}},
         typo={"comand": "cat"},
     )
@@ -143,13 +116,17 @@ def test_servers_that_cannot_start_are_named_with_their_cause_and_the_run_goes_o
     ran = run(project, one_writer())
 
     assert ran.json["outcome"] == "finished"
-    for cause in (
-        "no-such-program: not found",
-        "within 0.5 s",
-        "${NOT_SET}, which is not set",
-        "no `command`",
-    ):
+    for cause in ("no-such-program: not found", "${NOT_SET}, which is not set", "no `command`"):
         assert cause in ran.err
+
+
+def test_a_server_that_never_answers_is_given_up_and_the_run_goes_on(project, monkeypatch):
+    monkeypatch.setenv("MCP_TIMEOUT", "100")
+    define(project, mute={"command": "sh", "args": ["-c", "cat >/dev/null"]})
+
+    ran = run(project, one_writer())
+
+    assert ran.json["outcome"] == "finished" and "within 0.1 s" in ran.err
 
 
 @pytest.mark.slow
@@ -236,79 +213,8 @@ def test_a_review_starts_the_targets_server_and_never_the_heads(project):
     assert "other" not in ran.err
 
 
-def test_with_no_terminal_a_server_is_skipped_and_the_command_that_agrees_is_named(project):
-    define(project, agree=False, notes=NOTES)
-
-    ran = run(project, one_writer())
-
-    assert "`teamtree trust notes`" in ran.err
-    assert offered(ran, "w") == []
-
-
 def test_without_the_extra_the_warning_says_how_to_install_it(project, monkeypatch):
     define(project, notes=NOTES)
     monkeypatch.setitem(sys.modules, "mcp", None)
 
     assert "uv tool install --force '.[mcp]'" in run(project, one_writer()).err
-
-
-@pytest.mark.slow
-def test_a_terminal_is_asked_once(project):
-    define(project, agree=False, notes=NOTES)
-
-    def in_terminal(name):
-        ours, theirs = pty.openpty()
-        os.write(ours, b"y\n")
-        with ScriptedServer({"lead": [say("Nothing."), say("Done.")]}) as server:
-            command = [sys.executable, "-m", "teamtree", "run", "Go", "--name", name, "--check", "", "--json"]
-            streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-            subprocess.run(command, cwd=project.root, env=os.environ | server.env, **streams)
-        shown = os.read(ours, 100_000).decode()
-        os.close(ours), os.close(theirs)
-        return shown
-
-    assert "notes.py" in in_terminal("first")
-    assert answer(project) == "agreed"
-    assert "Let teammates use it?" not in in_terminal("second")
-
-
-def test_agreement_is_to_the_exact_definition_and_can_be_taken_back(project):
-    define(project, notes=NOTES)
-    assert answer(project) == "agreed"
-    project.write({".mcp.json": json.dumps({"mcpServers": {"notes": NOTES | {"env": {"A": "b"}}}})})
-
-    assert teamtree(project, "trust", "--list", "--json").json["servers"][0]["answer"] == "unasked"
-    assert (
-        teamtree(project, "trust", "--revoke", "notes", "--json").json["servers"][0]["answer"] == "declined"
-    )
-    assert "Did you mean notes?" in teamtree(project, "trust", "note").err
-
-
-def test_agreement_given_to_claude_code_counts_only_from_the_users_own_files(project, home):
-    everything = '{"enableAllProjectMcpServers": true}'
-    project.write({".claude/settings.json": everything})
-    define(project, agree=False, notes=NOTES)
-    assert answer(project) == "unasked"
-    project.write({LOCAL: everything})
-    assert answer(project) == "agreed"
-    project.commit({})
-    assert answer(project) == "unasked"
-    (home / ".claude").mkdir()
-    (home / ".claude/settings.json").write_text('{"enabledMcpjsonServers": ["notes"]}')
-    assert answer(project) == "agreed"
-
-
-def test_a_file_with_a_bom_and_crlf_defines_the_same_servers_and_a_broken_one_names_its_line():
-    text = json.dumps({"mcpServers": {"café": NOTES}}, indent=2, ensure_ascii=False)
-
-    assert parse(text.replace("\n", "\r\n").encode("utf-8-sig")) == parse(text.encode())
-    assert "line 2" in parse(b'{\n"mcpServers": {,}}')[1][0]
-
-
-def test_names_are_valid_for_the_api_and_distinct():
-    names = []
-    for tool in ("a.b", "a/b", "é" * 80, "è" * 80):
-        names.append(api_name(Offer("my server", tool, "", {}, True), names))
-
-    assert names[0] == "mcp__my_server__a_b"
-    assert len(set(names)) == 4 and all(name.isidentifier() and len(name) <= 64 for name in names)

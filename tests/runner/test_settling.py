@@ -3,7 +3,18 @@ import signal
 import pytest
 
 from teamtree.scripted import ScriptedServer, call, fail, has_called, reply, say
-from tests.teams import bash, done, plan, run, scripted, start, task, write, writer
+from tests.teams import (
+    TEAM,
+    bash,
+    done,
+    plan,
+    run,
+    scripted,
+    start,
+    task,
+    write,
+    writer,
+)
 
 CHECK = "grep -qx 'LIMIT = [0-9]' limits.py && ! grep 7 limits.py"
 
@@ -77,7 +88,7 @@ def test_in_a_run_two_additions_in_one_place_merge_with_no_model_call(project):
 
     ran = run(project, scripts, check="python names.py")
 
-    assert project.show("teamtree/job/team", "names.py") in (
+    assert project.show(TEAM, "names.py") in (
         'NAMES = ["start", "a", "b"]\n',
         'NAMES = ["start", "b", "a"]\n',
     )
@@ -85,7 +96,7 @@ def test_in_a_run_two_additions_in_one_place_merge_with_no_model_call(project):
     [pair], [resolved] = ran.json["conflicts"], ran.json["resolved"]
     assert ({pair["a"], pair["b"]}, pair["settled"]) == ({"a", "b"}, True)
     assert (resolved["path"], resolved["by"]) == ("names.py", "resolver")
-    assert "Resolved-by-resolver: names.py" in project.git("log", "teamtree/job/team")
+    assert "Resolved-by-resolver: names.py" in project.git("log", TEAM)
 
 
 def test_an_interrupted_merge_does_not_pay_twice_for_what_was_settled(rivals):

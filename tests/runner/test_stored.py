@@ -10,7 +10,7 @@ import pytest
 from teamtree.scripted import ScriptedServer, reply
 from teamtree.team.store import SCHEMA_VERSION
 from tests.repos import Project
-from tests.teams import done, teamtree, write
+from tests.teams import done, merged_files, teamtree, write
 
 FIXTURES = Path(__file__).parents[2] / "fixtures/runs"
 
@@ -42,7 +42,7 @@ def test_a_stored_run_of_each_version_is_shown_and_resumed(tmp_path, version):
     assert [each for each in server.violations if "Invalid `signature`" not in each] == []
     assert (ran.code, ran.statuses()) == (0, ["completed", "completed"])
     assert str(server.calls("b")[-1].body["messages"]).count("Mind the last newline.") == 1
-    files = project.git("diff", "--name-only", "main", "teamtree/job/team").split()
+    files = merged_files(project)
     assert files == ["a/a.txt", "b/begun.txt", "b/ended.txt"]
 
 

@@ -1,12 +1,17 @@
 from teamtree.scripted import call, has_called, reply, say, was_sent
-from tests.teams import bash, done, mail, plan, run, scripted, task, teamtree, write, writer
-
-TEAM = "teamtree/job/team"
-
-
-def merged(project, count):
-    """A condition: the team branch has this many tasks."""
-    return lambda: int(project.git("rev-list", "--count", f"main..{TEAM}")) >= count
+from tests.teams import (
+    TEAM,
+    bash,
+    done,
+    has_merged,
+    mail,
+    plan,
+    run,
+    scripted,
+    task,
+    write,
+    writer,
+)
 
 
 def two_writers(*then):
@@ -21,7 +26,7 @@ def test_a_conflict_names_its_pair_and_the_writer_repairs_it(project):
         "lead": two_writers(),
         "a": [reply(write("limits.py", "LIMIT = 2\n"), done(1, summary="Two."), after=has_called("b", 1))],
         "b": [
-            reply(write("limits.py", "LIMIT = 3\n"), done(2), after=merged(project, 1)),
+            reply(write("limits.py", "LIMIT = 3\n"), done(2), after=has_merged(project)),
             reply(bash("cat limits.py"), done(2)),
             reply(write("limits.py", "LIMIT = 5\n"), done(2)),
         ],
@@ -43,7 +48,7 @@ def test_two_migrations_with_one_number_are_named_as_a_pair_by_the_check(project
         "lead": two_writers(),
         "a": [reply(write("db/0002_a.sql", "a\n"), done(1), after=has_called("b", 1))],
         "b": [
-            reply(write("db/0002_b.sql", "b\n"), done(2), after=merged(project, 1)),
+            reply(write("db/0002_b.sql", "b\n"), done(2), after=has_merged(project)),
             reply(bash("mv db/0002_b.sql db/0003_b.sql"), done(2)),
         ],
     }
@@ -177,17 +182,3 @@ def test_the_team_branch_does_not_move_under_a_user_who_has_checked_it_out(proje
     project.git("checkout", "-q", "main")
 
     assert scripted(project, {}, "resume").code == 0
-
-
-def test_a_commit_that_the_user_adds_to_the_team_branch_is_not_called_tested(project):
-    run(
-        project,
-        {"lead": plan(writer("a"), task("Add", "a")), "a": [reply(write("a", "\n"), done(1))]},
-        check="test ! -e bad",
-    )
-    project.git("checkout", "-q", TEAM)
-    project.commit({"bad": "\n"})
-    project.git("checkout", "-q", "main")
-
-    assert teamtree(project, "status", "--json").json["check"] == "untested"
-    assert teamtree(project, "land").code == 1

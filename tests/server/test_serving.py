@@ -5,11 +5,11 @@ import json
 import os
 import sys
 
-import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
 from teamtree.scripted import ScriptedServer, fail, say
+from tests.processes import descendants, is_running, wait_for
 from tests.teams import bash, done, plan, task, teamtree, write, writer
 
 
@@ -105,17 +105,12 @@ def test_status_says_why_a_run_with_a_refused_key_is_gone(project):
 def test_a_cancelled_merge_ends_its_check_and_writes_no_branch(project):
     project.branch("a", {"a.txt": "a\n"})
 
-    def checks():
-        return [each for each in psutil.Process().children(recursive=True) if each.name() == "sleep"]
-
     async def story():
-        async with client(project.root) as session, asyncio.timeout(60):
+        async with client(project.root) as session:
             merging = asyncio.create_task(answer(session, "merge", branches=["a"], check="sleep 100"))
-            while not (running := checks()):
-                await asyncio.sleep(0.05)
+            check, *_ = await asyncio.to_thread(wait_for, lambda: descendants("sleep"))
             merging.cancel()
-            while running[0].is_running():
-                await asyncio.sleep(0.05)
+            await asyncio.to_thread(wait_for, lambda: not is_running(check))
 
     asyncio.run(story())
     assert not project.git("branch", "--list", "teamtree/*")

@@ -3,13 +3,12 @@ import pytest
 from teamtree.config.settings import SandboxSettings
 from teamtree.errors import BadInput
 from teamtree.shell.sandbox import Sandbox
-from teamtree.shell.secrets import without_secrets
+from tests.repos import program
 
 
 @pytest.fixture
 def broken_bubblewrap(tmp_path, monkeypatch):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no user namespaces' >&2\nexit 1\n")
-    (tmp_path / "bwrap").chmod(0o755)
+    program(tmp_path / "bwrap", "echo 'bwrap: no user namespaces' >&2; exit 1")
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
 
@@ -30,16 +29,3 @@ def test_the_variable_cannot_turn_the_sandbox_off(monkeypatch):
 
     with pytest.raises(BadInput, match="--no-sandbox"):
         Sandbox.choose(SandboxSettings())
-
-
-def test_keys_and_tokens_are_dropped_and_toolchain_settings_kept():
-    names = "ANTHROPIC_API_KEY ANTHROPIC_BASE_URL GH_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD SSH_AUTH_SOCK"
-    secret = dict.fromkeys(names.split(), "x")
-    secret |= {"DATABASE_URL": "postgres://app:dummy@localhost/app", "MINE": "ghp_" + "x" * 36}
-    plain = dict.fromkeys(
-        ["PWD", "AWS_CA_BUNDLE", "GOPRIVATE", "TOKENIZERS_PARALLELISM", "GIT_AUTHOR_NAME"], "x"
-    )
-    plain |= {"PATH": "/opt/sk-learn-experiments-old/bin", "https_proxy": "http://me:dummy@localhost:3128"}
-
-    assert without_secrets(secret | plain, ()) == plain
-    assert without_secrets(secret, ["GH_TOKEN"]) == {"GH_TOKEN": "x"}

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from teamtree.errors import Refused
@@ -15,7 +17,8 @@ def team(tmp_path):
     team.spawn(Member("a", MemberKind.WRITER, "m", owns=("a/",)))
     team.spawn(Member("b", MemberKind.WRITER, "m", owns=("b/",)))
     team.spawn(Member("critic", MemberKind.REVIEWER, "m"))
-    return team
+    yield team
+    team.store.close()
 
 
 def create(team, **more):
@@ -64,4 +67,5 @@ def test_a_refused_change_leaves_no_trace(team, tmp_path):
         team.spawn(Member("c", MemberKind.WRITER, "m", owns=("a/x",)))
 
     assert "c" not in team.members
-    assert list(Team(Store(tmp_path / "state.db")).members) == list(team.members)
+    with closing(Store(tmp_path / "state.db")) as reopened:
+        assert list(Team(reopened).members) == list(team.members)

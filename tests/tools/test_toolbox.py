@@ -1,7 +1,7 @@
 import json
 
 from teamtree.scripted import call, has_called, reply, was_sent
-from tests.teams import bash, done, plan, reviewer, run, task, write, writer
+from tests.teams import TEAM, bash, done, plan, reviewer, run, task, write, writer
 
 
 def test_bad_calls_are_explained_and_a_reply_with_a_failed_edit_submits_nothing(project):
@@ -24,7 +24,7 @@ def test_bad_calls_are_explained_and_a_reply_with_a_failed_edit_submits_nothing(
     assert "Its parameters are: file_path, offset, limit." in results[0].text
     assert "Did you mean Read?" in results[2].text
     assert "still open, because Edit failed" in results[6].text
-    assert project.show("teamtree/job/team", "a") == "2\n"
+    assert project.show(TEAM, "a") == "2\n"
     assert len(json.dumps(ran.server.calls("a")[0].body)) < 20_000
 
 
@@ -47,5 +47,5 @@ def test_a_conflict_can_be_edited_from_its_letter_and_a_reviewer_knows_all_that_
         },
     )
 
-    assert project.show("teamtree/job/team", "README.md") == "A and B\n"
+    assert project.show(TEAM, "README.md") == "A and B\n"
     assert "Do the job" in ran.heard("critic") and "Please: Say A." in ran.heard("critic")

@@ -9,6 +9,7 @@ import pytest
 
 from teamtree.scripted import ScriptedServer
 from tests import teams
+from tests.teams import merged_files
 
 ENGINES = ("api", "claude-code", "opencode")
 
@@ -74,7 +75,7 @@ class Stage:
         return self.command(scripts, "run", "Do the job", "--name", "job", "--check", check, "--json", *args)
 
     def merged(self):
-        return self.project.git("diff", "--name-only", "main", "teamtree/job/team").split()
+        return merged_files(self.project)
 
 
 @pytest.fixture

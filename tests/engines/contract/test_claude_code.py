@@ -12,7 +12,7 @@ from teamtree.runner import runs
 from teamtree.scripted import ScriptedServer, call, fail, reply, say
 from teamtree.team.budget import spend
 from tests import teams
-from tests.teams import done, plan, reviewer, task, write, writer
+from tests.teams import TEAM, done, plan, reviewer, task, write, writer
 
 ENGINES = ("claude-code",)
 ON = {"engine": "claude-code"}
@@ -69,7 +69,7 @@ def test_a_replys_calls_run_in_order_and_a_failed_edit_keeps_the_task_open(stage
 
     assert [result.is_error for result in ran.results("a")] == [False, False, False, True, True]
     assert "100000" in ran.results("a")[2].text
-    assert stage.project.show("teamtree/job/team", "a.txt").strip() == "two"
+    assert stage.project.show(TEAM, "a.txt").strip() == "two"
 
 
 @pytest.mark.parametrize("how", ["cut", "error", "early", "max_tokens"])

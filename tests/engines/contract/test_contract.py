@@ -1,9 +1,7 @@
 """What holds for a writer on every engine."""
 
 import json
-import threading
 
-from teamtree.runner import control, runs
 from teamtree.scripted import call, fail, has_called, reply, say
 from tests import teams
 from tests.teams import done, mail, plan, task
@@ -71,24 +69,10 @@ def test_nothing_is_written_until_the_plan_is_approved(stage, engine):
 
 
 def test_an_interrupt_ends_the_command_and_the_member_goes_on_with_the_users_mail(stage, engine):
-    def user():
-        stored = runs.find(stage.project.repo)
-        while not any("sleep 600" in event.text for event in stored.store.events()):
-            stored.mark_watched()
-        stored.mark_watched()
-        control.interrupt(stored, "a")
-        while stored.team.members["a"].detail != "for you":
-            stored.mark_watched()
-            stored.refresh()
-        control.send(stored, "a", "Skip that.")
+    script = [engine.write("a.txt", "one\n"), engine.bash("sleep 600; touch never"), done(1)]
 
-    def begin(request):
-        threading.Thread(target=user, daemon=True).start()
-        return engine.bash("sleep 600; touch never")
-
-    script = [engine.write("a.txt", "one\n"), begin, done(1)]
-
-    ran = stage.run({"lead": plan(writer(engine), task("Add", "a")), "a": script})
+    with teams.interrupting(stage.project, "a", "Skip that."):
+        ran = stage.run({"lead": plan(writer(engine), task("Add", "a")), "a": script})
 
     assert (ran.code, stage.merged()) == (0, ["a.txt"])
     assert context(ran.server.calls("a")[2]).count("Skip that.") == 1
@@ -101,14 +85,11 @@ def cut_short(stage, engine, end):
         stage.serving({"lead": plan(writer(engine), task("Add", "a")), "a": script}) as server,
         teams.start(stage.project, server, "run", "Do the job", "--name", "job", "--check", "") as process,
     ):
-        try:
-            server.wait_for(has_called("a", 2))
-            teams.teamtree(stage.project, "send", "a", "Use tabs.")
-            end(process)
-            process.communicate()
-            server.wait_for(lambda: not stage.programs(), timeout=10)
-        finally:
-            process.kill()
+        server.wait_for(has_called("a", 2))
+        teams.teamtree(stage.project, "send", "a", "Use tabs.")
+        end(process)
+        process.communicate()
+        server.wait_for(lambda: not stage.programs())
     return stage.command({"a": [engine.write("b.txt", "two\n"), done(1)]}, "resume")
 
 

@@ -28,10 +28,7 @@ def test_it_leads_and_writes_under_nono_and_its_cost_is_counted(stage, engine, h
 
 def test_a_hook_blocks_its_own_shell_and_reads_are_let_through(stage, engine):
     hook = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo Not today >&2; exit 2"}]}
-    (stage.project.root / ".claude").mkdir()
-    (stage.project.root / ".claude/settings.json").write_text(json.dumps({"hooks": {"PreToolUse": [hook]}}))
-    stage.project.git("add", ".")
-    stage.project.git("commit", "-m", "Add a hook")
+    stage.project.commit({".claude/settings.json": json.dumps({"hooks": {"PreToolUse": [hook]}})})
     script = [
         call("read", filePath=".claude/settings.json"),
         engine.bash("touch no"),

@@ -1,21 +1,9 @@
-import os
-
 import pytest
 
-from teamtree.conflicts.pulls import connect, fetch_pull
+from teamtree.conflicts.pulls import fetch_pull
 from teamtree.errors import BadInput
 from teamtree.git.diffs import changes
-from tests.github_server import GitHub, Refusal, primary_limit, secondary_limit
 from tests.teams import teamtree
-
-
-@pytest.fixture
-def clone(github, tmp_path):
-    """Made before pull request 1 was opened from a fork."""
-    clone = github.clone(tmp_path / "clone")
-    github.origin.branch("fix", {"fix.py": "fixed\n"})
-    github.open("fix", fork=True)
-    return clone
 
 
 def files(clone, pull):
@@ -56,47 +44,9 @@ def test_a_shallow_clone_is_told_how_to_deepen(github, clone, tmp_path):
     assert files(shallow, fetch_pull(shallow.repo, "1")) == ["fix.py"]
 
 
-def test_a_missing_number_and_a_missing_token_are_explained(github, clone, monkeypatch):
+def test_a_missing_number_is_explained(clone):
     with pytest.raises(BadInput, match="no pull request #9 in acme/shop"):
         fetch_pull(clone.repo, "9")
-    github.private = True
-    monkeypatch.delenv("GH_TOKEN")
-    with pytest.raises(BadInput, match="private repository needs a token"):
-        fetch_pull(clone.repo, "1")
-
-
-def test_gh_supplies_the_token(github, clone, monkeypatch, home):
-    monkeypatch.delenv("GH_TOKEN")
-    (home / "gh").write_text('#!/bin/sh\n[ "$*" = "auth token --hostname 127.0.0.1" ] && echo other-token\n')
-    (home / "gh").chmod(0o755)
-    monkeypatch.setenv("PATH", str(home), prepend=os.pathsep)
-    fetch_pull(clone.repo, "1")
-    assert github.requests[0][2] == "Bearer other-token"
-
-
-def test_another_forge_is_not_given_the_token(project, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", "token")
-    project.git("remote", "add", "origin", "git@forge.example:acme/shop.git")
-    with connect(project.repo) as hub:
-        assert not hub.has_token
-
-
-def test_a_redirect_is_followed_on_the_same_host_only(github, clone):
-    github.troubles["GET"] = [Refusal(301, "Moved", {"Location": "/repos/acme/shop/pulls/1"})]
-    assert fetch_pull(clone.repo, "1").number == 1
-    with GitHub(github.origin) as other, pytest.raises(BadInput, match="another host"):
-        github.troubles["GET"] = [Refusal(301, "Moved", {"Location": other.url})]
-        fetch_pull(clone.repo, "1")
-    assert other.requests == []
-
-
-def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_an_error(github, clone, pauses):
-    github.troubles["GET"] = [secondary_limit(), secondary_limit(7), primary_limit(20)]
-    fetch_pull(clone.repo, "1")
-    assert pauses == [60, 7, pytest.approx(20, abs=5)]
-    github.troubles["GET"] = [primary_limit(1830)]
-    with pytest.raises(BadInput, match=r"rate limit.*31 min"):
-        fetch_pull(clone.repo, "1")
 
 
 def test_conflicts_compares_open_pull_requests_with_stacks_and_names_those_left_out(github, clone):
