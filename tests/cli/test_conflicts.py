@@ -196,7 +196,7 @@ def test_a_runs_writers_are_compared_by_name_and_pooled_trees_are_no_sides(proje
 
     assert ran.code == 1 and ran.json["base"]["name"] == "teamtree/job/team"
     assert [file["path"] for file in having(ran, "conflict")["ann", "bob"]["files"]] == ["README.md"]
-    assert ".pool" in project.git("worktree", "list")
+    assert "_pool" in project.git("worktree", "list")
     assert names(conflicts(project)) == ["(checkout)", "teamtree/job/ann", "teamtree/job/bob"]
     assert (contents(home), project.git("for-each-ref"), contents(project.root / ".git/objects")) == before
 

@@ -61,7 +61,7 @@ def test_good_sides_pass_as_a_group_and_nothing_runs_unasked(project):
     project.commit({"teamtree.toml": 'check = "true"'})
     branches(project, "abc")
     assert "check_runs" not in teamtree(project, "conflicts", "--branches", "--json").json
-    assert ".pool" not in project.git("worktree", "list")
+    assert "_pool" not in project.git("worktree", "list")
     ran = teamtree(project, "conflicts", "--branches", "--json", "--test")
     assert (ran.code, ran.json["check_runs"]) == (0, 2)
     assert {pair["tested"] for pair in ran.json["pairs"]} == {"in_group"}

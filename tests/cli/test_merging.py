@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import teamtree as package
+from teamtree.runner.grounds import Grounds
 from teamtree.scripted import reply
 from tests.teams import done, plan, run, task, teamtree, write, writer
 
@@ -200,3 +201,9 @@ def test_each_run_of_the_check_names_the_branches_that_it_tried(project):
     progress = merge(project, *branches(project, "abc"), check=NOT_BOTH).err
 
     assert "run 1, on a, b, c: failed" in progress and "on the base: passed" in progress
+
+
+def test_the_go_sum_that_two_branches_each_create_is_to_be_regenerated(project):
+    project.commit({"go.mod": "module example.com/shop\n"})
+
+    assert Grounds.of(project.repo).regenerator("go.sum") == "go mod tidy"

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from teamtree.runner.grounds import Grounds
 from teamtree.scripted import reply, say
 from tests.repos import Project
 from tests.reviews import review
@@ -95,3 +96,17 @@ def test_landing_from_another_branch_says_that_it_did_not_change(project, finish
     out = teamtree(project, "land").out
 
     assert "Landed job on main" in out and "elsewhere has not changed" in out
+
+
+def test_the_tree_of_a_run_that_was_killed_before_it_began_is_removed(project):
+    Grounds.of(project.repo).forest.check(project.git("rev-parse", "HEAD"), "true")
+
+    assert teamtree(project, "clean").out == "Removed 1 idle check tree\n"
+    assert teamtree(project, "clean").out == "There is nothing to clean.\n"
+
+
+def test_landing_an_incomplete_run_says_that_it_is_incomplete(project):
+    team = plan(writer("a"), task("Add", "a"), task("Never done", "a"))
+    run(project, {"lead": team, "a": [reply(write("a.txt", "a\n"), done(1))]})
+
+    assert "The run is incomplete" in teamtree(project, "land").out

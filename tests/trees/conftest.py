@@ -30,7 +30,7 @@ def plant(project, home):
         return Forest(project.repo, settings, sandbox, trust=Trust.TRUSTED if trusted else Trust.UNTRUSTED)
 
     yield forest
-    for private in (*home.glob("**/.private/*"), *project.root.glob("**/.private/*")):
+    for private in (*home.glob("**/_private/*"), *project.root.glob("**/_private/*")):
         for folder in temp_folders(private / "tmp"):  # One may lie outside the test's own folders.
             delete(folder)
 

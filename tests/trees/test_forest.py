@@ -1,5 +1,6 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,23 @@ def test_trees_come_and_go_without_a_trace(project, plant, head, home):
     assert project.git("rev-parse", "teamtree/run/api") == head
     assert project.fingerprint() == before and not list(home.rglob("*teamtree*"))
     assert not project.repo.state_dir.exists() and len(worktrees(project.repo)) == 1
+
+
+def test_no_tree_of_a_node_project_lies_below_a_hidden_folder(project, plant, home):
+    head = project.commit({"package.json": "{}"})
+
+    paths = [plant().create("run", "api", head).path]
+    paths += [Path(plant(trusted=trusted).check(head, "pwd").output.strip()) for trusted in (True, False)]
+
+    assert [path for path in paths if "/." in f"/{path.relative_to(home)}"] == []
+    plant().remove("run", "api")
+    assert plant().drain() == 2 and not list(home.rglob("*teamtree*"))
+
+
+def test_a_pooled_tree_follows_the_setting(project, plant, head):
+    plant().check(head, "true")
+
+    assert plant(worktrees="trees").check(head, "pwd").output.startswith(str(project.root / "trees"))
 
 
 def test_creating_again_keeps_the_work_even_after_the_root_has_changed(plant, head):

@@ -55,14 +55,14 @@ def conflicts(
     form = chosen_format(form, as_json, _FORMATS)
     options: dict[str, Any] = {"base": base, "branches": branches, "run": run, "committed": committed}
     options |= {"test": test, "check": check, "sandboxed": not no_sandbox, "prs": prs, "progress": say}
-    nothing = partial(_nothing, run=run, prs=prs)
+    render = partial(_rendered, form=form, run=run, prs=prs)
     if watch:
-        _follow(watch_conflicts(".", sides or (), **options), form, nothing)
+        _follow(watch_conflicts(".", sides or (), **options), form, render)
         return
     report = find_conflicts(".", sides or (), **options)
-    print(_rendered(report, form, nothing))
+    print(render(report))
     if not report.sides and form != "text":
-        say(nothing(report))
+        say(_nothing(report, run, prs))
     raise typer.Exit(_exit(report))
 
 
@@ -75,7 +75,7 @@ def _exit(report: "Report") -> Exit:
     return Exit.INCOMPLETE if kinds or report.having(Verdict.UNKNOWN) else Exit.DONE
 
 
-def _rendered(report: "Report", form: str, nothing: "Callable[[Report], str]") -> str:
+def _rendered(report: "Report", form: str, run: str | None, prs: bool) -> str:
     if form == "json":
         return _json_rows(report.to_json())
     if form == "markdown":
@@ -87,10 +87,10 @@ def _rendered(report: "Report", form: str, nothing: "Callable[[Report], str]") -
 
         return report_html(report).rstrip("\n")
     if not report.sides:
-        return nothing(report)
+        return _nothing(report, run, prs)
     from teamtree.render.conflicts_text import report_text
 
-    return report_text(report, **screen()).rstrip("\n")
+    return report_text(report, **screen(), offer_merge=not (run or prs)).rstrip("\n")
 
 
 def _json_rows(data: dict[str, Any]) -> str:
@@ -118,16 +118,16 @@ def _nothing(report: "Report", run: str | None, prs: bool) -> str:
     )
 
 
-def _follow(reports: "Generator[Report, None, None]", form: str, nothing: "Callable[[Report], str]") -> None:
+def _follow(reports: "Generator[Report, None, None]", form: str, render: "Callable[[Report], str]") -> None:
     redraw = form == "text" and is_smart_terminal()
     with closing(reports):
         for report in reports:
             if form == "json":
                 print(json.dumps(report.to_json()), flush=True)
             elif redraw:
-                print(_CLEAR_SCREEN + _screenful(_rendered(report, form, nothing)), flush=True)
+                print(_CLEAR_SCREEN + _screenful(render(report)), flush=True)
             else:
-                print(_rendered(report, form, nothing), end="\n\n", flush=True)
+                print(render(report), end="\n\n", flush=True)
 
 
 def _screenful(text: str) -> str:

@@ -45,7 +45,6 @@ def land(
     as_json: Json = False,
 ) -> None:
     """Bring a run onto the branch that it started from, or a branch onto yours. It overwrites nothing."""
-    from teamtree.git import refs
     from teamtree.git.repo import Repo
     from teamtree.runner import landing
 
@@ -58,9 +57,7 @@ def land(
         text = f"{result.target} already has the work of {name}."
     else:
         text = f"Landed {name} on {result.target} at {(result.commit or '')[:10]}. Check: {result.check}."
-    if result.landed and (here := refs.current_branch(repo)) not in (None, result.target):
-        text += f"\nThe run started there. Your branch {here} has not changed."
-    show(as_json, {"source": name} | result.to_json(), text)
+    show(as_json, {"source": name} | result.to_json(), "\n".join([text, *result.notes]))
     raise typer.Exit(Exit.DONE if result.landed else Exit.FOUND)
 
 
@@ -80,7 +77,9 @@ def clean(
     lines = [f"Removed {each}" for each in result.removed]
     lines += [f"Kept {each}: {why}." for each, why in result.kept.items()]
     lines += [f"Saved under {ref}: {why}." for ref, why in result.saved.items()]
-    lines = lines or [f"Run {result.run} has nothing left to clean."]
+    lines = lines or [
+        f"Run {result.run} has nothing left to clean." if result.run else "There is nothing to clean."
+    ]
     if others := [run for run in uncleaned(repo) if run != result.run]:
         lines.append(f"Other runs still have worktrees: {listed(others)}.")
     show(as_json, result.to_json(), "\n".join(lines))

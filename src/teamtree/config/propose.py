@@ -97,7 +97,7 @@ def _cargo(project: Project) -> Proposal:
 def _go(project: Project) -> Proposal:
     if not project.has("go.mod"):
         return Proposal()
-    return Proposal("go test ./...", None, {"go.sum": "go mod tidy"} if project.has("go.sum") else {})
+    return Proposal("go test ./...", None, {"go.sum": "go mod tidy"})  # The first dependency creates go.sum.
 
 
 def _java(project: Project) -> Proposal:

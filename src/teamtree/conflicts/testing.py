@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 from teamtree.conflicts.model import Finding, Pair, Tested, Testing, Trouble, Verdict
 from teamtree.conflicts.order import Step
@@ -41,7 +40,6 @@ class Tester:
     ) -> tuple[list[Pair], Testing]:
         """The pairs with what the check says of them, and all else that it found."""
         self._runs = 0
-        tree = cache(lambda commit: tree_of(private, commit))
         flaky: dict[str, Finding] = {}
 
         def build(group: Sequence[str]) -> str | None:
@@ -54,7 +52,7 @@ class Tester:
             """The first pass, or the last of so many failures."""
             if not (commit := build(group)):
                 return None
-            seen = self._outcomes.setdefault(tree(commit), [])
+            seen = self._outcomes.setdefault(tree_of(private, commit), [])
             while len(seen) < failures and not (seen and seen[-1].ok):
                 if commit != base:  # A pooled tree is a worktree: git must find its HEAD and index.
                     publish(private, self._repo, commit, base)
@@ -62,7 +60,9 @@ class Tester:
                 self._runs += 1
                 self._say(run_line(self._runs, group, seen[-1]))
             if seen[-1].ok and not seen[0].ok:
-                flaky.setdefault(tree(commit), Finding(Trouble.FLAKY, tuple(group), seen[0].output))
+                flaky.setdefault(
+                    tree_of(private, commit), Finding(Trouble.FLAKY, tuple(group), seen[0].output)
+                )
             return seen[-1]
 
         names = [name for name, work in works.items() if work.lifted]

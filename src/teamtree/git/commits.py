@@ -1,10 +1,12 @@
 """Make commits with plumbing: no hook, no editor, no signing program."""
 
+import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from teamtree.git.repo import Repo
 
+_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 OWN_IDENTITY = {
     "GIT_AUTHOR_NAME": "teamtree",
     "GIT_AUTHOR_EMAIL": "teamtree@localhost",
@@ -34,4 +36,11 @@ def commit_tree(repo: Repo, tree: str, parents: Sequence[str], message: str) -> 
 
 
 def tree_of(repo: Repo, commit: str) -> str:
+    return (_known_tree if _FULL_ID.fullmatch(commit) else _asked_tree)(repo, commit)
+
+
+def _asked_tree(repo: Repo, commit: str) -> str:
     return repo.text("rev-parse", f"{commit}^{{tree}}")
+
+
+_known_tree = lru_cache(maxsize=4096)(_asked_tree)  # A commit's tree never changes, but a name's does.

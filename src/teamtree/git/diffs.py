@@ -26,13 +26,18 @@ class Change:
     """The same as `path`, unless the file was renamed."""
     added: int
     removed: int
+    binary: bool
+
+    @property
+    def size(self) -> str:
+        return "binary" if self.binary else f"+{self.added} -{self.removed}"
 
 
 def changes(repo: Repo, old: str, new: str, *flags: str) -> list[Change]:
     """The changed files, with renames found. A binary file counts no lines."""
     fields = iter(repo.fields(*_DIFF, "-z", "-M", "--raw", "--numstat", *flags, old, new))
     named: list[tuple[str, str, str]] = []
-    counted: list[tuple[int, int]] = []
+    counted: list[tuple[int, int, bool]] = []
     for field in fields:
         if field.startswith(":"):
             status, old_path = field.rpartition(" ")[2][0], next(fields)
@@ -41,7 +46,7 @@ def changes(repo: Repo, old: str, new: str, *flags: str) -> list[Change]:
             added, removed, path = field.split("\t", 2)
             if not path:  # A rename: its two paths follow.
                 next(fields), next(fields)
-            counted.append((0, 0) if added == "-" else (int(added), int(removed)))
+            counted.append((0, 0, True) if added == "-" else (int(added), int(removed), False))
     return [Change(*names, *counts) for names, counts in zip(named, counted, strict=True)]
 
 

@@ -21,6 +21,11 @@ def load(repo: Repo, tree: str) -> None:
     repo.run("read-tree", "--reset", tree)
 
 
+def refresh(repo: Repo) -> None:
+    """Note which files are unchanged, so that the next `status` need not read them."""
+    repo.attempt("update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index")
+
+
 def tracked(repo: Repo, *below: str) -> list[str]:
     return repo.fields("--literal-pathspecs", "ls-files", "-z", "--", *below)
 

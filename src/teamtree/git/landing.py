@@ -1,8 +1,12 @@
 """Move a user's branch forward, and their files with it, without overwriting anything."""
 
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from teamtree.git import refs
+from teamtree.git import objects, refs
+from teamtree.git.entries import Entry
 from teamtree.git.files import list_files
 from teamtree.git.history import deltas
 from teamtree.git.repo import Repo, nul_joined
@@ -37,9 +41,23 @@ def _is_file(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
 
 
-def _failing_filter(repo: Repo, old: str, new: str) -> str | None:
-    """Try each filter, such as LFS, on one file. Git would stop with half of the files written."""
-    written = [path for path, edit in deltas(repo, [(old, new)])[0].files.items() if edit.new]
+def _unwritable(repo: Repo, changed: Iterable[str]) -> str | None:
+    for folder in sorted({(repo.root / path).parent for path in changed}):
+        nearest = next(each for each in (folder, *folder.parents) if each.is_dir())
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            return f"{nearest} cannot be written. Change its permissions, then land again."
+    return None
+
+
+def _too_large(repo: Repo, written: Mapping[str, Entry]) -> str | None:
+    sizes = objects.find(repo, [entry.oid for entry in written.values()])
+    if sum(found[1] for found in sizes if found) > shutil.disk_usage(repo.root).free:
+        return f"The disk that holds {repo.root} is too full. Make room, then land again."
+    return None
+
+
+def _failing_filter(repo: Repo, new: str, written: Sequence[str]) -> str | None:
+    """Try each filter, such as LFS, on one file."""
     fields = repo.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_joined(written))
     for name, path in dict(zip(fields[2::3], fields[::3], strict=True)).items():
         if name != "unspecified" and (done := repo.attempt("cat-file", "--filters", f"{new}:{path}")).code:
@@ -49,7 +67,14 @@ def _failing_filter(repo: Repo, old: str, new: str) -> str | None:
 
 def fast_forward(repo: Repo, old: str, commit: str) -> str | None:
     """Bring this worktree and its HEAD from `old` to `commit`. Returns git's objection, if it has one."""
-    if failure := _failing_filter(repo, old, commit):
+    # Git would meet any of these with half of the files written, and leave them so.
+    edits = deltas(repo, [(old, commit)])[0].files
+    written = {path: edit.new for path, edit in edits.items() if edit.new}
+    if (
+        failure := _unwritable(repo, edits)
+        or _too_large(repo, written)
+        or _failing_filter(repo, commit, [*written])
+    ):
         return failure
     # Options that the user set for their own merges could squash, or stash their edits.
     branch = refs.current_branch(repo)

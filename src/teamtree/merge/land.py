@@ -32,6 +32,7 @@ class Landing:
     """The target held the work before, so nothing moved."""
     output: str = ""
     """What the check printed, if it failed."""
+    notes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {"schema": 1, **vars(self), "check": self.check.value}
@@ -111,7 +112,7 @@ class _Job:
         else:
             objection = landing.move_branch(self.repo, self.name, old, new)
         if objection is not None:
-            raise Refused(f"Git would not move {self.name}: {objection}")
+            raise Refused(f"{self.name} cannot be moved: {objection}")
         return replace(result, commit=new)
 
     def _tip(self) -> str:

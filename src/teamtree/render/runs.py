@@ -66,7 +66,7 @@ def _planners(report: RunReport) -> list[Member]:
 
 
 def _files(report: RunReport) -> list[str]:
-    lines = columns([(c.path, f"+{c.added} -{c.removed}") for c in report.changes[:_MOST_FILES]])
+    lines = columns([(c.path, c.size) for c in report.changes[:_MOST_FILES]])
     if (more := len(report.changes) - _MOST_FILES) > 0:
         lines.append(f"  and {more} more")
     return lines
@@ -75,7 +75,7 @@ def _files(report: RunReport) -> list[str]:
 def _edited_tests(report: RunReport) -> list[str]:
     rows = []
     for change in report.edited_tests:
-        edit = "deleted" if change.status == "D" else f"+{change.added} -{change.removed}"
+        edit = "deleted" if change.status == "D" else change.size
         rows.append((change.old_path, edit))
     return columns(rows)
 

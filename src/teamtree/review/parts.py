@@ -36,7 +36,7 @@ def divide(repo: Repo, base: str, head: str, size: int) -> Division:
     changed = diffs.file_patches(repo, base, head)
     for change, patch in changed:
         path = change.path
-        if reason := _unreadable(path, patch):
+        if reason := _unreadable(change, patch):
             files[path] = reason
             continue
         pieces = list(_pieces(patch, size))
@@ -48,15 +48,16 @@ def divide(repo: Repo, base: str, head: str, size: int) -> Division:
         parts += [Part(piece, (path,)) for piece in pieces[:room]]
         if len(pieces) > room:
             files[path] = f"only the first {room * size // 1000} kB of its {len(patch) // 1000} kB diff fit"
-    lines = [f"{c.status} {c.path} +{c.added} -{c.removed}" for c, _ in changed]
+    lines = [f"{c.status} {c.path} {c.size}" for c, _ in changed]
     overview = "\n".join(lines)
     if len(overview) > size // 6:
         overview = overview[: size // 6].rpartition("\n")[0] + f"\n... ({len(lines)} files in all)"
     return Division(tuple(parts), files, overview)
 
 
-def _unreadable(path: str, patch: str) -> str | None:
-    if re.search(r"^Binary files .* differ$", patch.partition("\n@@")[0], re.MULTILINE):
+def _unreadable(change: diffs.Change, patch: str) -> str | None:
+    path = change.path
+    if change.binary:
         return "binary"
     if len(patch) > _SMALL and is_lockfile(path):
         return f"a lockfile, with a diff of {len(patch) // 1000} kB"

@@ -78,7 +78,6 @@ def _coverage(store: Store, roles: Sequence[str], done: set[tuple[str, int]]) ->
 def _reviewer(name: str, finished: bool, member: Member | None) -> Reviewer:
     if finished:
         return Reviewer(name, "done")
-    troubled = member and member.is_sidelined
-    return Reviewer(
-        name, "failed", member.detail if member and troubled else "The run stopped before it finished."
-    )
+    if member is None:
+        return Reviewer(name, "failed", "Its turn had not come.")
+    return Reviewer(name, "failed", member.detail if member.is_sidelined else "It was still at work.")

@@ -41,12 +41,16 @@ class Cleaned:
 
 def clean_named(repo: Repo, name: str | None) -> Cleaned:
     """A run, or a teamtree/merge-N. By default the latest run that has a branch, and every such merge."""
-    merges = {branch: tip for branch, tip in destination.numbered(repo).items() if name in (None, branch)}
-    if merges and (name or not runs.names(repo)):
-        result = Cleaned(None)
+    merges, result = destination.numbered(repo), Cleaned(None)
+    if name in merges:
+        merges = {name: merges[name]}
+    elif name:
+        return _clean(runs.find(repo, name))
+    elif runs.names(repo):
+        latest = runs.find(repo)
+        result = _clean(latest if latest.live else runs.latest_with_branch(repo) or latest)
     else:
-        run = runs.find(repo, name)
-        result = _clean(run if name or run.live else runs.latest_with_branch(repo) or run)
+        _clear_pool(idle_forest(repo), result)  # A run that was killed before it began leaves a tree.
     _clear_merges(repo, merges, result)
     return result
 
@@ -62,8 +66,7 @@ def _clean(run: StoredRun) -> Cleaned:
     with run.held():
         _clear_trees(run, forest, result)
         _clear_branches(run, result)
-        if count := forest.drain():
-            result.removed.append(counted(count, "idle check tree"))
+        _clear_pool(forest, result)
         held = refs.under(run.repo, f"refs/teamtree/{run.name}/")
         result.saved = {rescue.ref: rescue.why for rescue in run.team.rescues if rescue.ref in held}
         run.set_job(cleaned=not result.kept)
@@ -90,6 +93,11 @@ def _clear_trees(run: StoredRun, forest: Forest, result: Cleaned) -> None:
             forest.remove(run.name, member.name)
             run.team.forget_worktree(member.name)
             result.removed += [str(tree.path)] if tree else []
+
+
+def _clear_pool(forest: Forest, result: Cleaned) -> None:
+    if count := forest.drain():
+        result.removed.append(counted(count, "idle check tree"))
 
 
 def _clear_branches(run: StoredRun, result: Cleaned) -> None:

@@ -1,5 +1,8 @@
 """What `land` does with a run's name, or with a branch."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from teamtree.errors import BadInput, did_you_mean
 from teamtree.git import refs
 from teamtree.git.orphans import wait_for_orphans
@@ -73,7 +76,15 @@ def _land_run(run: StoredRun, squash: bool, check: str | None, sandboxed: bool) 
         squash=squash,
         message="\n".join([headline, "", *subjects]),
     )
-    if landing.landed:
-        with run.held():
-            run.set_job(landed=tip)
-    return landing
+    if not landing.landed:
+        return landing
+    with run.held():
+        run.set_job(landed=tip)
+    return replace(landing, notes=tuple(_surprises(run, landing.target)))
+
+
+def _surprises(run: StoredRun, target: str) -> Iterator[str]:
+    if not run.job.finished:
+        yield f"The run is incomplete: this is what it has merged so far. See `teamtree status {run.name}`."
+    if (here := refs.current_branch(run.repo)) not in (None, target):
+        yield f"The run started on {target}, so your branch {here} has not changed."

@@ -26,6 +26,9 @@ from teamtree.team.members import LEAD, Plan
 from teamtree.team.store import Store
 from teamtree.team.team import Team
 
+_LACKING = "It runs on committed files only: name ignored files that it needs in .worktreeinclude."
+_SLOW = "If it needs longer, raise `check_timeout` in teamtree.toml."
+
 
 @dataclass(frozen=True)
 class Options(Terms):
@@ -115,11 +118,10 @@ def _try_base(grounds: Grounds, base: str, red_base: bool, say: Callable[[str], 
         return CheckState.PASSED
     grounds.require_started(outcome)
     if not red_base:
-        how = "times out" if outcome.timed_out else "fails"
+        how, cause = ("times out", _SLOW) if outcome.timed_out else ("fails", _LACKING)
         raise BadInput(
             f"The check `{grounds.command}` {how} on the base, {base[:10]}.\n\n{outcome.output.strip()}",
-            "It runs on committed files only: name ignored files that it needs in .worktreeinclude. "
-            "If making it pass is the goal, add --red-base.",
+            f"{cause} If making it pass is the goal, add --red-base.",
         )
     say("The check fails on the base. The run is finished only if its last commit passes.")
     return CheckState.FAILED

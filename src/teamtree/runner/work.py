@@ -9,8 +9,6 @@ from teamtree.git import diffs, editing, refs
 from teamtree.git.commits import commit_tree, tree_of
 from teamtree.git.merges import merge_tree
 from teamtree.git.repo import Repo
-from teamtree.git.snapshot import status
-from teamtree.trees.files import signature
 from teamtree.trees.tree import Tree
 
 _ANY_MARKER = re.compile(r"(<{7,}|>{7,})( |$)")
@@ -36,11 +34,6 @@ def capture(tree: Tree, lawful: str, barred: Callable[[str], bool]) -> Capture:
     left_out = sorted({path for paths in ends if any(map(barred, paths)) for path in paths})
     kept = editing.revert_paths(tree.repo, whole, lawful, set(left_out)) if left_out else whole
     return Capture(shot.commit, whole, kept, tuple(left_out), shot.nested)
-
-
-def touched(tree: Tree) -> dict[str, str]:
-    """Each uncommitted path, with a value that changes when it is written."""
-    return {path: signature(tree.path / path) for _, path in status(tree.repo)}
 
 
 def as_commit(repo: Repo, tree: str, parent: str, subject: str, known: str | None = None) -> str | None:

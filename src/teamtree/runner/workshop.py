@@ -74,7 +74,7 @@ class Workshop:
     async def after_command(self, name: str) -> tuple[bool, tuple[str, ...]]:
         """Whether the worktree has changed since the last time, and the changes that would be left out."""
         member, ownership = self._team.members[name], self._team.ownership
-        marks = await blocking(lambda _: work.touched(self.trees[name]))
+        marks = await blocking(lambda _: self.trees[name].touched())
         changed, self._seen[name] = marks != self._seen.get(name), marks
         # A snapshot takes several times as long, and few commands touch another's files.
         if member.lawful or any(map(self._barred(member, ownership), marks)):
@@ -140,6 +140,7 @@ class Workshop:
             team.members.update(name, holds=None)
             return None
         task = team.tasks[member.holds]
+        await asyncio.to_thread(self.trees[name].open_up)
         taken = await self._capture(name, team.ownership)
         saved = await asyncio.to_thread(
             work.as_commit, self._run.repo, taken.lawful, member.synced, task.subject, task.saved
@@ -162,6 +163,8 @@ class Workshop:
     async def _rescue_strays(self, name: str) -> str:
         """Save what is in a worktree that holds no task, such as a user's edits. Returns its snapshot."""
         member, tree = self._team.members[name], self.trees[name]
+        if not member.captured:  # Else it was opened up as its work was put away.
+            await asyncio.to_thread(tree.open_up)
         shot = await asyncio.to_thread(tree.snapshot)
         tip = self._run.job.commit
         if shot.commit == tip or await asyncio.to_thread(refs.is_ancestor, tree.repo, shot.commit, tip):
@@ -172,15 +175,21 @@ class Workshop:
             )
         return shot.commit
 
+    async def _get_tree(self, name: str, tip: str) -> bool:
+        """Returns whether it is new. A tree or a branch that was there already may hold work."""
+        run, branch = self._run, f"refs/heads/teamtree/{self._run.name}/{name}"
+        old = await blocking(lambda _: self._forest.open(run.name, name) or refs.lookup(run.repo, branch))
+        self.trees[name] = await blocking(lambda _: self._forest.create(run.name, name, tip))
+        self._team.members.update(name, worktree=str(self.trees[name].path), synced=tip)
+        return not old
+
     async def _load(self, name: str, task: Task | None) -> list[str]:
         run, team, tip = self._run, self._team, self._run.job.commit
         if not task and self._resting_at.get(name) == tip:
             return []  # It cannot write without a task, so mail need not wait for a snapshot.
         self._resting_at.pop(name, None)
-        if name not in self.trees:
-            self.trees[name] = await blocking(lambda _: self._forest.create(run.name, name, tip))
-            team.members.update(name, worktree=str(self.trees[name].path), synced=tip)
-        found = await self._rescue_strays(name)
+        is_new = name not in self.trees and await self._get_tree(name, tip)
+        found = tip if is_new else await self._rescue_strays(name)
         tree, news, contents = self.trees[name], [], None
         if task and task.saved:
             contents, marked = await asyncio.to_thread(work.on_top, run.repo, tip, task.saved)

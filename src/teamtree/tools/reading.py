@@ -156,5 +156,5 @@ class Diff(Looking):
         ]
         if len(changed) == 1:
             return _listing(lines, len(lines), "Read the file for the rest.")
-        names = _listing([f"{c.path} +{c.added} -{c.removed}" for c in changed], 1000, "")
+        names = _listing([f"{c.path} {c.size}" for c in changed], 1000, "")
         return f"The patch is too long to show at once. Ask for these files or their folders:\n{names}"

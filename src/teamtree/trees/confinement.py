@@ -8,7 +8,7 @@ from teamtree.shell import secrets
 from teamtree.shell.command import Launch
 from teamtree.shell.policy import Policy, short_temp
 from teamtree.trees.ports import PORTS
-from teamtree.trees.record import Record
+from teamtree.trees.record import PRIVATE, Record
 from teamtree.trees.site import Site, Trust
 from teamtree.trees.standins import stand_ins
 from teamtree.trees.variables import variables
@@ -64,12 +64,10 @@ def _users_own(site: Site) -> list[Path]:
     paths = [site.repo.root / name for name in site.included]
     paths += [path for checkout in site.checkouts for path in checkout.glob(".env*") if path.is_file()]
     paths += [path for path in site.root.glob("*") if path != site.area]
-    paths += [
-        short_temp(private / "tmp")
-        for area in (".", f".{Trust.SEALED}")
-        for private in (site.root / area).glob(".private/*")
-    ]
-    paths += [site.caches / Trust.TRUSTED, site.caches / Trust.SEALED, site.repo.state_dir]
+    for trust in (Trust.TRUSTED, Trust.SEALED):
+        paths += [short_temp(private / "tmp") for private in site.area_for(trust).glob(f"{PRIVATE}/*")]
+        paths.append(site.caches / trust)
+    paths.append(site.repo.state_dir)
     if folder := os.environ.get("RUNNER_TEMP"):  # Where GitHub Actions keeps the job's token.
         paths += Path(folder).glob("git-credentials*")
     return [path.resolve() for path in paths if path.exists()]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -27,11 +28,7 @@ def delete(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:  # Go, and some test suites, leave read-only folders.
-        path.chmod(0o700)
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in folders):
-                if not folder.is_symlink():
-                    folder.chmod(0o700)
+        give_back_folders(path)
         shutil.rmtree(path)
 
 
@@ -52,6 +49,23 @@ def _subfolders(folder: Path) -> list[Path]:
     with suppress(OSError), os.scandir(folder) as entries:
         return [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
     return []
+
+
+def give_back(path: Path) -> None:
+    """Let its owner read a file, or list and change a folder, whatever mode a command gave it."""
+    with suppress(OSError):
+        mode = path.lstat().st_mode
+        needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+        if mode & needed != needed and not stat.S_ISLNK(mode):
+            path.chmod(stat.S_IMODE(mode) | needed)
+
+
+def give_back_folders(top: Path, skip: Callable[[Path], bool] = lambda folder: False) -> None:
+    """`give_back` for `top` and the folders below it, without entering those that `skip` names."""
+    folders = [top]
+    for folder in folders:
+        give_back(folder)
+        folders += [] if folder != top and skip(folder) else _subfolders(folder)
 
 
 def prune(folder: Path, top: Path) -> None:

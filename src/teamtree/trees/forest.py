@@ -13,6 +13,7 @@ from teamtree.git.repo import Repo
 from teamtree.shell.command import Outcome
 from teamtree.shell.sandbox import Sandbox
 from teamtree.trees import pool
+from teamtree.trees.record import RESERVED
 from teamtree.trees.registry import Registry
 from teamtree.trees.site import Site, Trust
 from teamtree.trees.tree import SetupFailed, Tree
@@ -95,6 +96,6 @@ class Forest:
 
 def _key(run: str, name: str) -> str:
     for part in (run, name):
-        if not part or part.startswith(".") or "/" in part:
+        if not part or part.startswith((".", RESERVED)) or "/" in part:
             raise BadInput(f"{part!r} cannot name a worktree.", "Use letters, digits, - and _.")
     return f"{run}/{name}"

@@ -41,8 +41,8 @@ def drain(registry: Registry) -> int:
 
 
 def _recycled(registry: Registry, key: str, commit: str) -> Tree | None:
-    """None if the slot is empty, or its last borrower left the tree beyond repair."""
-    if tree := registry.open(key):
+    """None if the slot is empty, the settings have moved it, or the tree is beyond repair."""
+    if (tree := registry.open(key)) and tree.path == registry.site.root / key:
         with suppress(GitError, OSError):
             tree.recycle(commit)
             return tree

@@ -7,19 +7,21 @@ from typing import Self
 
 from teamtree.trees.files import write_whole
 
-POOL = ".pool"
-"""The folder of the pooled trees."""
+# No run can have a name with this start. A dot would do too, but some test suites fail below a hidden folder.
+RESERVED = "_"
+POOL = f"{RESERVED}pool"
+PRIVATE = f"{RESERVED}private"
 _FILE = "teamtree.json"
 
 
 def is_pooled(key: str) -> bool:
-    return key.startswith(".")
+    return key.startswith(RESERVED)
 
 
 @dataclass(frozen=True)
 class Record:
     key: str
-    """`run/name` for a writer's tree. A pooled tree's starts with a dot."""
+    """`run/name` for a writer's tree. A pooled tree's starts with RESERVED."""
     private: str
     """The folder for the tree's temporary files and the agent's index."""
     port: int

@@ -13,7 +13,7 @@ from teamtree.git.worktrees import add_empty, git_dirs
 from teamtree.shell.policy import temp_folders
 from teamtree.trees import files
 from teamtree.trees.ports import first_port
-from teamtree.trees.record import Record, is_pooled
+from teamtree.trees.record import PRIVATE, Record, is_pooled
 from teamtree.trees.site import ROOT_HINT, Site, lock
 from teamtree.trees.tree import Tree
 
@@ -63,7 +63,7 @@ class Registry:
         with self.locked():
             self._make_room(path, pooled=is_pooled(key))
             git_dir = add_empty(self._repo, path, commit)
-            private = self.site.area / ".private" / secrets.token_hex(4)
+            private = self.site.area / PRIVATE / secrets.token_hex(4)
             port = first_port({entry.record.port for entry in self.entries().values()})
             Record(key, str(private), port).save(git_dir)
             private.mkdir(mode=0o700, parents=True)

@@ -18,6 +18,7 @@ from teamtree.git import index
 from teamtree.git.repo import Repo
 from teamtree.shell.sandbox import Sandbox
 from teamtree.trees import untracked
+from teamtree.trees.record import RESERVED
 
 INCLUDE_FILE = ".worktreeinclude"
 ROOT_HINT = "Set `worktrees` in teamtree.toml to a folder that you can write, and that holds nothing else."
@@ -83,16 +84,29 @@ class Site:
 
     @cached_property
     def root(self) -> Path:
-        """The folder of all trees. XDG's on macOS too: a space in the path would break scripts' #! lines."""
+        """The folder of all trees."""
         if not self.settings.worktrees:
-            return self.place(Unix("teamtree").user_data_dir) / self.label
+            return self._usual_home / self.label
         chosen = self.place(self.settings.worktrees)
         return chosen if chosen.is_relative_to(self.main) else chosen / self.label
 
-    @cached_property
+    @property
+    def _usual_home(self) -> Path:
+        """XDG's data folder, on macOS too: a space in the path would break scripts' #! lines.
+
+        Node's globs and file servers pass over any path with a hidden folder in it, such as ~/.local.
+        """
+        data = self.place(Unix("teamtree").user_data_dir)
+        trips_node = (self.main / "package.json").is_file() and "/." in str(data)
+        return self.place("~/teamtree-worktrees") if trips_node else data
+
+    @property
     def area(self) -> Path:
+        return self.area_for(self.trust)
+
+    def area_for(self, trust: Trust) -> Path:
         """The part of `root` for code with this much trust."""
-        return self.root if self.trust is Trust.TRUSTED else self.root / f".{self.trust}"
+        return self.root if trust is Trust.TRUSTED else self.root / f"{RESERVED}{trust}"
 
     @cached_property
     def caches(self) -> Path:

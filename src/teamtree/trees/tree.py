@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from teamtree.errors import BadInput, TeamtreeError
-from teamtree.git.snapshot import Snapshot, snapshot
+from teamtree.git import index
+from teamtree.git.snapshot import Snapshot, snapshot, status
 from teamtree.git.worktrees import RUNNER_INDEX, open_guarded
 from teamtree.shell.command import Launch, Outcome, collect
 from teamtree.shell.policy import temp_folders
@@ -40,6 +42,7 @@ class Tree:
         self.path = path
         self.repo = open_guarded(site.repo, path, git_dir, git_dir / RUNNER_INDEX)
         self._site = site
+        self._index_aged = False
 
     def wrap(
         self,
@@ -77,8 +80,7 @@ class Tree:
     def mend(self) -> None:
         """Put back the `.git` file, so that the user's own git never obeys one that a command wrote."""
         link, wanted = self.path / ".git", b"gitdir: " + os.fsencode(self.repo.git_dir) + b"\n"
-        if self.path.is_dir() and not os.access(self.path, os.R_OK | os.W_OK | os.X_OK):
-            self.path.chmod(0o755)
+        files.give_back(self.path)
         if self.path.is_dir() and files.read(link) != wanted:
             with self._lock("mend"):
                 files.delete(link)
@@ -104,10 +106,24 @@ class Tree:
             with self._lock():
                 self._remember(set_up_for=[inputs, self._setup_inputs()])
 
+    def open_up(self) -> None:
+        """Undo any `chmod` that keeps git from saving or replacing the work. No command may be running."""
+        files.give_back_folders(self.path, skip=untracked.is_tool_folder)
+        for path in self.touched():
+            if files.is_plain(self.path / path):
+                files.give_back(self.path / path)
+
     def snapshot(self) -> Snapshot:
         """The work in the tree, without what .worktreeinclude, setup and well-known tools put there."""
         with self._lock():
+            self._age_index()
             return snapshot(self.repo, leave_out=self._not_work())
+
+    def touched(self) -> dict[str, str]:
+        """Each uncommitted path, with a value that changes when it is written."""
+        with self._lock():
+            self._age_index()
+        return self._signatures(path for _, path in status(self.repo))
 
     def reset(self, head: str, contents: str | None = None) -> None:
         """Move to `head`, with the files of `contents`. Only what a snapshot would hold is removed."""
@@ -207,6 +223,12 @@ class Tree:
 
     def _not_work(self) -> Callable[[str], bool]:
         return untracked.not_work(self.path, self._made() | self._record.copied)
+
+    def _age_index(self) -> None:
+        """Git reads every file from the same second as the index, each time. In a new tree, that is all."""
+        if not self._index_aged and time.time() > (self.repo.git_dir / RUNNER_INDEX).stat().st_mtime + 1:
+            index.refresh(self.repo)
+            self._index_aged = True
 
     def _setup_inputs(self) -> str:
         command = self._site.settings.setup

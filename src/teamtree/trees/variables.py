@@ -68,6 +68,7 @@ def variables(site: Site, tree: Path, record: Record) -> dict[str, str]:
         "PATH": os.pathsep.join(_search_path(site, tree, private)),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), env.get("PYTHONPATH")])),
         "MAVEN_OPTS": f"{env.get('MAVEN_OPTS', '')} {maven}".strip(),
+        "GOFLAGS": f"{env.get('GOFLAGS', '')} -modcacherw".strip(),  # Or `rm -r` could not empty the cache.
         "PWD": str(tree),
         "PORT": str(record.port),
         "TEAMTREE_PORTS": f"{record.port}-{record.port + PORTS - 1}",

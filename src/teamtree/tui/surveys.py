@@ -42,7 +42,7 @@ def _patch(run: StoredRun, old: str, new: str) -> list[Text]:
     page = []
     for change, patch in diffs.file_patches(run.repo, old, new):
         path = change.path if change.path == change.old_path else f"{change.old_path} → {change.path}"
-        page += lines(f"{path}  +{change.added} -{change.removed}", "bold blue")
+        page += lines(f"{path}  {change.size}", "bold blue")
         _, start, hunks = patch.partition("\n@@")
         rows = lines((start + hunks).strip("\n").removesuffix("\r")) if hunks else []
         page += [Text(row.plain[:2000], _STYLES.get(row.plain[:1], "")) for row in rows[:_MOST_LINES]]
