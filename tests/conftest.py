@@ -31,7 +31,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
     yield folder
-    for private in folder.glob("**/.private/*"):  # nono gives a tree a folder in /tmp, whatever TMPDIR says.
+    for private in folder.glob("**/_private/*"):  # nono gives a tree a folder in /tmp, whatever TMPDIR says.
         for outside in temp_folders(private / "tmp")[1:]:
             delete(outside)
 

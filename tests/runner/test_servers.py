@@ -200,7 +200,7 @@ def test_a_review_starts_the_targets_server_and_never_the_heads(project):
     define(project, notes=NOTES | {"args": ["${CLAUDE_PROJECT_DIR}/notes.py"]})
     project.git("checkout", "-q", "-b", "change")
     head = {"notes.py": "raise SystemExit\n", "README.md": "Changed.\n"}
-    project.commit(head | {".mcp.json": json.dumps({"mcpServers": {"other": NOTES}})})
+    project.commit(head | {".mcp.json": json.dumps({"mcpServers": {"planted": NOTES}})})
     scripts = {
         "security": [reply(notes("read", path="README.md")), say("Nothing.")],
         "skeptic": [say("Nothing.")],
@@ -210,7 +210,7 @@ def test_a_review_starts_the_targets_server_and_never_the_heads(project):
     ran = scripted(project, scripts, "review", "--reviewers", "security", "--json")
 
     assert ran.results("security")[0].text == "A project."
-    assert "other" not in ran.err
+    assert "planted" not in ran.err
 
 
 def test_without_the_extra_the_warning_says_how_to_install_it(project, monkeypatch):
