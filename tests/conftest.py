@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from teamtree.shell.policy import temp_folders
 from teamtree.trees.files import delete
+from teamtree.trees.record import PRIVATE
 from tests.github_server import GitHub
 from tests.repos import Project
 
@@ -31,7 +32,8 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
     yield folder
-    for private in folder.glob("**/_private/*"):  # nono gives a tree a folder in /tmp, whatever TMPDIR says.
+    # nono gives a tree a folder in /tmp, whatever TMPDIR says.
+    for private in folder.glob(f"**/{PRIVATE}/*"):
         for outside in temp_folders(private / "tmp")[1:]:
             delete(outside)
 
