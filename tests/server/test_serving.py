@@ -41,7 +41,7 @@ def test_an_editor_finds_conflicts_merges_and_is_told_what_to_do_about_mistakes(
         async with client(home) as session:
             tools = (await session.list_tools()).tools
             assert [tool.name for tool in tools] == ["conflicts", "merge", "run", "status", "send"]
-            assert [tool.name for tool in tools if tool.annotations.read_only_hint] == ["conflicts", "status"]
+            assert [tool.name for tool in tools if tool.annotations.read_only_hint] == ["status"]
 
             found = await answer(session, "conflicts", sides=["a", "b"], path=path)
             assert found == teamtree(project, "conflicts", "a", "b", "--json").json

@@ -24,7 +24,8 @@ _TOOLS: dict[str, Tool] = {
     "status": tools.status,
     "send": tools.send,
 }
-_READ_ONLY = ("conflicts", "status")
+# A client may run these unasked. `conflicts` is not one, since its `check` is any command.
+_READ_ONLY = ("status",)
 _INSTRUCTIONS = (
     "teamtree finds conflicts between branches, merges them into one tested branch, and runs teams of "
     "coding agents. No tool changes the user's checkout: the user takes a result with `teamtree land`."
