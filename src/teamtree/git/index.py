@@ -8,7 +8,7 @@ from teamtree.git.repo import Repo
 
 def check_out(repo: Repo, tree: str) -> None:
     """Make the index and the tracked files those of `tree`, whatever was edited. No ref moves."""
-    repo.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)  # 0 is one for each core.
+    repo.run("read-tree", "--reset", "-u", tree)
 
 
 def check_out_if_unedited(repo: Repo, tree: str) -> None:
