@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -11,6 +10,7 @@ import pytest
 import teamtree as package
 from teamtree.runner.grounds import Grounds
 from teamtree.scripted import reply
+from tests.processes import descendants, wait_for
 from tests.teams import done, plan, run, task, teamtree, write, writer
 
 NOT_BOTH = "if test -e a && test -e c; then echo a meets c; exit 1; fi"
@@ -135,22 +135,13 @@ def test_an_interrupt_ends_the_check_and_leaves_no_trace_and_no_sdk_was_imported
         (tmp_path / "log").open("w") as log,
         subprocess.Popen(command, cwd=project.root, stderr=log) as process,
     ):
-        while not (sleeping := children_named(process.pid, "sleep")):
-            assert process.poll() is None
-            time.sleep(0.02)
+        sleeping = wait_for(lambda: descendants("sleep", process.pid))
         process.send_signal(ending)
 
     assert process.returncode == 130
     assert psutil.wait_procs(sleeping, timeout=5)[1] == []
     assert (project.git("for-each-ref"), project.git("worktree", "list")) == before
     assert " anthropic" not in (tmp_path / "log").read_text()
-
-
-def children_named(pid, name):
-    try:
-        return [child for child in psutil.Process(pid).children(recursive=True) if child.name() == name]
-    except psutil.NoSuchProcess:
-        return []
 
 
 def test_the_python_api_gives_typed_results_and_prints_nothing(project, capsys):

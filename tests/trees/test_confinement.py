@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from teamtree.errors import Stopped
+from tests.processes import running_under, wait_for
 from tests.repos import Project
-from tests.trees.helpers import fails, running_in, sh, wait_for
+from tests.trees.helpers import fails, sh
 
 pytestmark = pytest.mark.usefixtures("back_end")
 
@@ -155,7 +156,7 @@ def test_a_finished_command_leaves_no_daemon(grow):
 
     assert sh(tree, DAEMONS + "echo done") == "done\n"
 
-    wait_for(lambda: not running_in(tree))
+    wait_for(lambda: not running_under(tree.path))
 
 
 @pytest.mark.parametrize("enabled", [True, False])
@@ -163,12 +164,12 @@ def test_stopping_ends_background_children_and_keeps_the_work(project, grow, ena
     tree, stop = grow(enabled=enabled), threading.Event()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(tree.run, f"echo half > work.txt; {DAEMONS} sleep 300", timeout=60, stop=stop)
-        wait_for(lambda: running_in(tree).count("sleep") == 3)
+        wait_for(lambda: running_under(tree.path).count("sleep") == 3)
         stop.set()
         with pytest.raises(Stopped):
             running.result()
 
-    wait_for(lambda: not running_in(tree))
+    wait_for(lambda: not running_under(tree.path))
     assert project.show(tree.snapshot().commit, "work.txt") == "half\n"
 
 
@@ -188,9 +189,9 @@ def test_a_runner_killed_during_setup_leaves_no_child_and_no_confusion(project, 
     with subprocess.Popen(
         [sys.executable, "-c", RUNNER, f"touch half; {DAEMONS} wait"], cwd=project.root
     ) as runner:
-        wait_for(lambda: running_in(tree).count("sleep") == 2)
+        wait_for(lambda: running_under(tree.path).count("sleep") == 2)
         runner.kill()
-    wait_for(lambda: not running_in(tree))
+    wait_for(lambda: not running_under(tree.path))
 
     tree = plant().open("run", "api")
     sh(tree, "touch work.txt")
