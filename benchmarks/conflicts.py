@@ -58,7 +58,7 @@ def row(folder: Path, case: str, names: list[str], trees: list[Path]) -> str:
         # The peers blame a side's conflict with the base on others too.
         assert all((pair in theirs) == (pair in found) for pair in sample if behind.isdisjoint(pair))
         cpu = before + peer.cpu * len(pairs) / len(sample)
-        cells.append(f"{'~' * (len(sample) < len(pairs))}{cpu:.2f} ({cpu / ours.cpu:.1f}x)")
+        cells.append(f"{'~' if len(sample) < len(pairs) else ''}{cpu:.2f} ({cpu / ours.cpu:.1f}x)")
     git(folder, "checkout", "-q", "main")
     # Objects that the peers wrote would spare the next case from writing its own.
     git(folder, "prune", "--expire=now")

@@ -19,9 +19,9 @@ def functions(lines: int, side: str) -> str:
 
 def keys(lines: int, side: str) -> str:
     """One JSON object, to which each side adds a key after every tenth."""
-    names = (
-        name for n in range(lines) for name in ([f"k{n}", f"{side}{n}"][: 1 + bool(side and not n % 10)])
-    )
+    names = []
+    for n in range(lines):
+        names += [f"k{n}", f"{side}{n}"] if side and not n % 10 else [f"k{n}"]
     return "{\n" + ",\n".join(f'  "{name}": 1' for name in names) + "\n}\n"
 
 

@@ -70,7 +70,7 @@ class ClaudeCode:
 
     @property
     def name(self) -> str:
-        return "Claude Code" + ", in panes" * (self.mode == "tmux")
+        return "Claude Code, in panes" if self.mode == "tmux" else "Claude Code"
 
     def hire(self, name: str, owns: list[str]) -> Step:
         """By default it offers no task tools: the prompt is the task."""
