@@ -29,10 +29,10 @@ def model(request: Request) -> Step:
     """Whoever is given a task completes it, and a writer first adds a file."""
     if not (started := re.search(r"Start task (\d+)", request.text)):
         return say("Done.")
-    written = [call("Write", file_path=f"new/{started[1]}.py", content="x = 1\n")] * (
-        "Write" in request.tools
-    )
-    return reply(*written, call("TaskUpdate", taskId=started[1], status="completed"))
+    complete = call("TaskUpdate", taskId=started[1], status="completed")
+    if "Write" not in request.tools:
+        return reply(complete)
+    return reply(call("Write", file_path=f"new/{started[1]}.py", content="x = 1\n"), complete)
 
 
 def team_file(tasks: int) -> str:
@@ -81,23 +81,13 @@ def time_all(top: Path, files: int, tasks: int, events: int) -> dict[str, float]
     seconds = {}
 
     def command(*args: str, shown: str = "") -> None:
-        seconds[f"`{shown or ' '.join(args)}`"] = synthetic.measure(folder, [synthetic.TEAMTREE, *args]).wall
+        cost = synthetic.measure(folder, [synthetic.TEAMTREE, *args], conflicts=args[0] == "conflicts")
+        seconds[f"`{shown or ' '.join(args)}`"] = cost.wall
 
     command("--help")
     command("init")
-    command(
-        "run",
-        "Go",
-        "--name",
-        "job",
-        "--team",
-        str(lineup),
-        "--check",
-        "true",
-        "--budget",
-        "9999",
-        shown="run",
-    )
+    options = ("--name", "job", "--team", str(lineup), "--check", "true", "--budget", "9999")
+    command("run", "Go", *options, shown="run")
     pad_log(folder, events)
     for args in ("status", "status --json", "log", "log --json", "log --member r0", "resume", "stop"):
         command(*args.split())

@@ -42,7 +42,7 @@ PEERS = ((LOOP, 500), (TRIAL, 20))
 
 def row(folder: Path, case: str, names: list[str], trees: list[Path]) -> str:
     command = [TEAMTREE, "conflicts", "--json", *(map(str, trees) if trees else names)]
-    ours = measure(folder, command, repeat=5 if len(names) < 64 else 3)
+    ours = measure(folder, command, repeat=5 if len(names) < 64 else 3, conflicts=True)
     report = json.loads(ours.output)
     name_of = dict(zip((side["name"] for side in report["sides"]), names, strict=True))
     assert all(side["uncommitted"] == bool(trees) for side in report["sides"])

@@ -21,7 +21,6 @@ for branch; do
     fi
 done
 """
-QUIETLY = ("sh", "-c", 'exec "$@" 2>/dev/null', "sh")
 LOG = "# Changes\n\n- Start.\n"
 
 
@@ -45,7 +44,7 @@ def row(folder: Path, case: str, names: list[str], pair: tuple[int, int] | None,
     check = f"echo >> {tally}; sleep {seconds}; {verdict}"
 
     tally.write_text("")
-    ours = measure(folder, [*QUIETLY, TEAMTREE, "merge", *names, "--check", check, "--json"])
+    ours = measure(folder, [TEAMTREE, "merge", *names, "--check", check, "--json"], conflicts=True)
     result, runs = json.loads(ours.output), len(tally.read_text())
     blamed = [(each["name"], each["reason"], each["with"]) for each in result["left"]]
     assert blamed == ([(names[pair[1]], "breaks", [names[pair[0]]])] if pair else [])

@@ -101,19 +101,20 @@ class Cost:
     output: str
 
 
-def measure(folder: Path, command: Sequence[str], *, repeat: int = 1) -> Cost:
-    """The run with the median CPU time. Exit code 1 means a conflict, and any higher one is an error."""
+def measure(folder: Path, command: Sequence[str], *, repeat: int = 1, conflicts: bool = False) -> Cost:
+    """The run with the median CPU time. The command must succeed, or with `conflicts` may exit with 1."""
     costs = []
     for _ in range(repeat):
-        with tempfile.TemporaryFile("w+") as output:
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             began = time.perf_counter()
-            process = subprocess.Popen(command, cwd=folder, env=ENV, stdout=output)
+            process = subprocess.Popen(command, cwd=folder, env=ENV, stdout=output, stderr=errors)
             _, status, usage = os.wait4(process.pid, 0)
             wall = time.perf_counter() - began
             process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode not in (0, 1):
-                raise subprocess.CalledProcessError(process.returncode, command)
             output.seek(0)
+            errors.seek(0)
+            if process.returncode not in ((0, 1) if conflicts else (0,)):
+                raise SystemExit(f"{command} exited with {process.returncode}:\n{errors.read()}")
             peak = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
             costs.append(Cost(usage.ru_utime + usage.ru_stime, wall, peak, output.read()))
     return sorted(costs, key=lambda cost: cost.cpu)[repeat // 2]
