@@ -40,11 +40,13 @@ def misbehave(how: str) -> str:
 
 
 @server.tool(name="note.save")
-def save(path: str, text: str | None) -> str:
+def save(path: str, text: str | None, pause: float = 0) -> str:
     try:
-        Path(path).write_text(str(text))
+        with Path(path).open("a") as file:
+            file.write(str(text))
     except OSError as error:
         return f"Not saved: {error.strerror}"
+    time.sleep(pause)
     return "Saved."
 
 

@@ -32,7 +32,13 @@ from tests.teams import (
 
 CHECK = "cat base.txt && ! grep -r BROKEN --include=*.txt ."
 RUN = ("run", "Go", "--name", "job", "--check", CHECK, "--json")
-FILES = {"a/a.txt": "one two\n", "b/b.txt": "mended\n", "c/c.txt": "one two\n", "limit.txt": "limit = 5\n"}
+FILES = {
+    "a/a.txt": "one two\n",
+    "b/b.txt": "mended\n",
+    "b/log.txt": "once\n",
+    "c/c.txt": "one two\n",
+    "limit.txt": "limit = 5\n",
+}
 PLACES = ("landing", "repair", "preflight", "snapshot", "merge", "model call", "command", "event")
 OWN_LOCK = r"teamtree/|worktrees/[^/]+/teamtree-(files|setup|mend)"  # These end with their process.
 
@@ -66,7 +72,8 @@ def scripts(repo):
         task("R", "r", blockedBy=["2", "3"]),
     ]
     first = (write("a/a.txt", "one\n"), write("limit.txt", "limit = 2\n"), mail("b", "Letter from a"))
-    clashing = (write("b/b.txt", "BROKEN\n"), write("limit.txt", "limit = 3\n"), bash("sleep 0.11"), done(2))
+    appending = bash("echo once >> b/log.txt; sleep 0.11")
+    clashing = (write("b/b.txt", "BROKEN\n"), write("limit.txt", "limit = 3\n"), appending, done(2))
     return {
         "lead": by_history(reply(*team, *tasks)),
         "a": by_history(
@@ -79,7 +86,7 @@ def scripts(repo):
             reply(write("limit.txt", "limit = 5\n"), done(2)),
             reply(write("b/b.txt", "mended\n"), mail("lead", "Letter from b"), done(2)),
         ),
-        "c": by_history(reply(bash("mkdir -p c; sleep 0.11; cp a/a.txt c/c.txt"), done(3))),
+        "c": by_history(reply(bash("mkdir -p c; cat a/a.txt >> c/c.txt; sleep 0.11"), done(3))),
         "r": by_history(bash("cat c/c.txt"), done(4)),
     }
 

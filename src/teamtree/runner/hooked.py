@@ -45,7 +45,9 @@ class Hooked:
 
     async def _call(self, call: ToolCall) -> ToolResult:
         if not self._toolbox.would_run(call):
-            return await self._toolbox.call(call)
+            ran, result = self._toolbox.has_run(call), await self._toolbox.call(call)
+            # If it ran, what was cut off is the hooks that follow it.
+            return await self._after(ran, call, result) if ran and not result.is_error else result
         before = await self._about_tool(Event.PRE_TOOL_USE, call)
         if self._blocks(before, call, Event.PRE_TOOL_USE):
             return self._toolbox.refuse(call, f"{call.name} was not run. {before.feedback}")

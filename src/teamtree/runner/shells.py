@@ -5,11 +5,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from teamtree.phrases import listed
+from teamtree.runner.rewinding import rewindable
 from teamtree.runner.runs import StoredRun
 from teamtree.runner.workshop import Workshop
 from teamtree.shell.command import Outcome
 from teamtree.team.rulings import denied
 from teamtree.team.store import Kind
+from teamtree.tools.attempts import Attempt
 from teamtree.tools.blocking import blocking
 from teamtree.tools.desk import write_bar
 from teamtree.tools.spec import ToolResult
@@ -17,6 +19,10 @@ from teamtree.trees.forest import Forest
 from teamtree.trees.tree import SetupFailed, Tree
 
 _MOVED = "The team branch has moved, so this ran in a fresh copy."
+_AGAIN = (
+    "The run was stopped during this command, so its changes to your files were undone and it was run again. "
+    "What it did to ignored files, or outside your worktree, may have been done twice."
+)
 _WALLS = (
     "If the sandbox denied this: commands can write only your worktree and $TMPDIR, and git cannot add, "
     "commit or stash. Completing the task commits your files."
@@ -40,15 +46,19 @@ class WriterShell:
     async def tree(self) -> Tree:
         return self._workshop.trees[self._name]
 
-    async def run(self, command: str, timeout: float) -> ToolResult:
+    async def run(self, command: str, timeout: float, attempt: Attempt) -> ToolResult:
         tree, bar = self._workshop.trees[self._name], write_bar(self._team, self._name)
-        outcome = await blocking(
-            lambda stop: tree.run(command, timeout=timeout, stop=stop, readonly=bool(bar))
-        )
         if bar:
+            outcome = await blocking(
+                lambda stop: tree.run(command, timeout=timeout, stop=stop, readonly=True)
+            )
             return _result(outcome, timeout, [] if outcome.ok else [f"Your worktree is read-only. {bar}"])
-        notes = [_WALLS] if not outcome.ok and denied(outcome.output) else []
-        return _result(outcome, timeout, notes + await self.look_back())
+        async with rewindable(self._workshop, self._team.members[self._name], attempt):
+            outcome = await blocking(lambda stop: tree.run(command, timeout=timeout, stop=stop))
+            notes = await self.look_back()
+        notes += [_WALLS] if not outcome.ok and denied(outcome.output) else []
+        notes += [_AGAIN] if attempt.earlier else []
+        return _result(outcome, timeout, notes)
 
     async def look_back(self) -> list[str]:
         """Notice what the command changed, and warn of changes to other writers' files."""
@@ -94,7 +104,7 @@ class BorrowedShell:
     def _not_set_up(self, failure: SetupFailed) -> None:
         self._notes.append(f"Your tree is not set up. {failure.message.rstrip()}")
 
-    async def run(self, command: str, timeout: float) -> ToolResult:
+    async def run(self, command: str, timeout: float, attempt: Attempt) -> ToolResult:
         tree = await self.tree()
         notes, self._notes = self._notes, []
         return _result(

@@ -8,16 +8,8 @@ from teamtree.runner.shells import WriterShell
 from teamtree.team.hooks import Event
 from teamtree.tools.desk import write_bar
 from teamtree.tools.spec import ToolCall
-from teamtree.tools.views import View
-from teamtree.tools.writing import Changing
+from teamtree.tools.writing import writable
 from teamtree.trees.tree import Tree
-
-
-class _Trial(Changing):
-    """Refused whenever a real change would be."""
-
-    def change(self, view: View, path: str) -> str:
-        return ""
 
 
 class Vetting(Hooked):
@@ -54,7 +46,8 @@ class Vetting(Hooked):
         if call.name in ("Write", "Edit"):
             if not member.is_writer:
                 raise Refused(f"You are a {member.kind}, and cannot change files.")
-            await _Trial(file_path=call.input["file_path"]).run(self._desk)
+            writable(self._desk, str(call.input["file_path"]))
+            self._desk.wrote()
         if self._hooking.hooks.hooks:
             call = await self._updated(call, call.input)
             ruling = await self._about_tool(Event.PRE_TOOL_USE, call)

@@ -117,9 +117,9 @@ class Workshop:
         dropped = task.status in (Status.FAILED, Status.DELETED)
         why = f"{task}, which {'failed' if task.status is Status.FAILED else 'was deleted'}"
         why = why if dropped else f"{task}, unfinished"
-        return await self._rescue(name, f"task-{task.id}", task.saved, why, None if dropped else task.id)
+        return await self.rescue(name, f"task-{task.id}", task.saved, why, None if dropped else task.id)
 
-    async def _rescue(self, name: str, label: str, commit: str, why: str, task: str | None = None) -> str:
+    async def rescue(self, name: str, label: str, commit: str, why: str, task: str | None = None) -> str:
         ref = await asyncio.to_thread(work.keep, self._run.repo, self._run.name, label, commit)
         if ref not in self._team.rescues or not task:
             self._team.rescues.put(ref, Rescue(ref, name, why, task))
@@ -147,7 +147,7 @@ class Workshop:
         )
         if taken.left_out:
             why = f"{name}'s changes to files that others own: {listed(taken.left_out)}"
-            ref = await self._rescue(name, name, taken.whole, why)
+            ref = await self.rescue(name, name, taken.whole, why)
         with self._run.store.transaction():
             team.set_task(task.id, saved=saved)
             if release:
@@ -170,9 +170,7 @@ class Workshop:
         if shot.commit == tip or await asyncio.to_thread(refs.is_ancestor, tree.repo, shot.commit, tip):
             return shot.commit
         if await asyncio.to_thread(tree_of, tree.repo, shot.commit) not in (member.captured, member.lawful):
-            await self._rescue(
-                name, name, shot.commit, f"changes in {name}'s worktree that belong to no task"
-            )
+            await self.rescue(name, name, shot.commit, f"changes in {name}'s worktree that belong to no task")
         return shot.commit
 
     async def _get_tree(self, name: str, tip: str) -> bool:

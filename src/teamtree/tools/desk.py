@@ -1,4 +1,4 @@
-"""What a tool is given to work with, and the two kinds of tool."""
+"""What a tool is given to work with, and the kinds of tool."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from teamtree.team.members import Member
 from teamtree.team.ownership import Ownership
 from teamtree.team.tasks import Status
 from teamtree.team.team import Team
+from teamtree.tools.attempts import Attempt
 from teamtree.tools.spec import ToolResult, ToolSpec
 from teamtree.tools.views import View
 
@@ -23,7 +24,7 @@ class Desk:
     team: Team
     view: Callable[[], View]
     """The member's files as they stand."""
-    shell: Callable[[str, float], Awaitable[ToolResult]]
+    shell: Callable[[str, float, Attempt], Awaitable[ToolResult]]
     wrote: Callable[[], None]
     open_task: Callable[[], Awaitable[str]]
     """Ready the worktree for a task that was just claimed, and describe the task."""
@@ -74,6 +75,13 @@ class Tool(BaseModel):
         return str(next(iter(vars(self).values()), None) or "")
 
     async def run(self, desk: Desk) -> str | ToolResult:
+        raise NotImplementedError
+
+
+class OuterTool(Tool):
+    """A tool that acts outside the team's state: on files, in a shell, or on a server."""
+
+    async def attempt(self, desk: Desk, attempt: Attempt) -> str | ToolResult:
         raise NotImplementedError
 
 

@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 
 from pydantic import model_validator
 
-from teamtree.tools.desk import Desk, Tool
+from teamtree.errors import Refused
+from teamtree.tools.attempts import Attempt
+from teamtree.tools.desk import Desk, OuterTool, Tool
 from teamtree.tools.spec import ToolResult, ToolSpec
 
 _LONGEST_NAME = 64
@@ -38,7 +40,7 @@ def api_name(offer: Offer, taken: Collection[str]) -> str:
 def remote_tool(
     name: str, offer: Offer, call: Callable[[Desk, Offer, dict[str, Any]], Awaitable[ToolResult]]
 ) -> type[Tool]:
-    class Remote(Tool):
+    class Remote(OuterTool):
         ready_spec: ClassVar[ToolSpec | None] = ToolSpec(name, offer.description, offer.schema)
         repeatable: ClassVar[bool] = offer.read_only
 
@@ -53,7 +55,13 @@ def remote_tool(
         def gist(self) -> str:
             return str(next(iter(self.arguments.values()), ""))
 
-        async def run(self, desk: Desk) -> ToolResult:
+        async def attempt(self, desk: Desk, attempt: Attempt) -> ToolResult:
+            if attempt.earlier and not offer.read_only:
+                raise Refused(
+                    "The run was stopped during this call, so it may or may not have taken effect.",
+                    "Find out which before you call it again.",
+                )
+            attempt.note(sent=True)
             return await call(desk, offer, self.arguments)
 
     Remote.__name__ = name

@@ -12,8 +12,9 @@ from teamtree.errors import Refused, TeamtreeError, did_you_mean
 from teamtree.team.members import MemberKind, State
 from teamtree.team.store import Kind, storable
 from teamtree.team.transcript import Transcript
+from teamtree.tools.attempts import Attempt
 from teamtree.tools.consent import AnswerPlan, AnswerShutdown, Shutdown, SubmitPlan
-from teamtree.tools.desk import Desk, TeamTool, Tool
+from teamtree.tools.desk import Desk, OuterTool, TeamTool, Tool
 from teamtree.tools.leading import Conflicts, SetOwnership, Share, Spawn
 from teamtree.tools.reading import Diff, Glob, Grep, Read
 from teamtree.tools.spec import ToolCall, ToolResult, ToolSpec
@@ -54,8 +55,8 @@ class Toolbox:
         self._transcript = Transcript(self._store, desk.name)
         self._tools = {tool.__name__: tool for tool in tools}
         self.specs = tuple(map(spec, tools))
-        self._failed: ToolCall | None = None
-        """The last edit that failed. A failing command may mean nothing, and the check covers the tests."""
+        self._failed = f"failed-edit {desk.name}"
+        """The key of a fact. Only edits count: a failing command may mean nothing."""
 
     async def call(self, call: ToolCall) -> ToolResult:
         """Every failure that the model can do something about comes back as an error result."""
@@ -78,17 +79,24 @@ class Toolbox:
             return None if self._recall(call) else tool
         return None
 
+    def has_run(self, call: ToolCall) -> Tool | None:
+        """The tool that `call` ran before a stop or a crash, if it did."""
+        with suppress(Refused):
+            return self._parse(call) if self._recall(call) else None
+        return None
+
     def _answer(self, call: ToolCall, result: ToolResult) -> ToolResult:
         if result.is_error and self._tools.get(call.name) in (Write, Edit):
-            self._failed = call
+            self._store.set_facts(**{self._failed: {"reply": call.reply, "tool": call.name}})
         return replace(result, text=storable(result.text))
 
     def _refuse_blind_submission(self, tool: Tool, call: ToolCall) -> None:
         """A reply is written before any of its results are known, so its claim to be done assumes success."""
         completes = isinstance(tool, TaskUpdate) and tool.status == "completed"
-        if completes and call.reply and self._failed and self._failed.reply == call.reply:
+        failed = self._store.fact(self._failed) if completes and call.reply else None
+        if failed and failed["reply"] == call.reply:
             raise Refused(
-                f"The task is still open, because {self._failed.name} failed earlier in this reply.",
+                f"The task is still open, because {failed['tool']} failed earlier in this reply.",
                 "Put that right if it matters, then complete the task again. No refusal is counted.",
             )
 
@@ -123,6 +131,10 @@ class Toolbox:
                 with self._store.transaction():
                     result = self._record(tool, call, tool.act(desk))
                 self._on_act(tool, {task.id for task in desk.team.tasks if task is not before.get(task.id)})
+            elif isinstance(tool, OuterTool):
+                result = self._record(
+                    tool, call, await tool.attempt(desk, Attempt(self._transcript, call.key))
+                )
             else:
                 result = self._record(tool, call, await tool.run(desk))
         if isinstance(tool, TeamTool) and (more := await tool.follow_up(desk)):

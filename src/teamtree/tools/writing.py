@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import hashlib
 import re
 import shutil
 from collections import Counter
@@ -11,8 +12,9 @@ from typing import ClassVar
 from pydantic import Field
 
 from teamtree.errors import Refused
+from teamtree.tools.attempts import Attempt
 from teamtree.tools.blocking import blocking
-from teamtree.tools.desk import Desk, Tool, write_bar
+from teamtree.tools.desk import Desk, OuterTool, write_bar
 from teamtree.tools.reading import fitting, is_utf8
 from teamtree.tools.spec import ToolResult
 from teamtree.tools.views import View
@@ -20,22 +22,30 @@ from teamtree.tools.views import View
 _LONGEST_COMMAND_MS = 1_800_000
 
 
-class Changing(Tool):
+def writable(desk: Desk, given: str) -> str:
+    """The file's path in the worktree. Raises Refused unless the member may change it now."""
+    team, path = desk.team, desk.view().resolve(given)
+    task = team.open_task(desk.name)
+    if (owner := team.ownership.barred_by(desk.name, path)) and not (task and path in task.marked):
+        hint = f"Ask {owner} for the change with SendMessage, or ask for the file with RequestFiles."
+        raise Refused(f"{desk.name} cannot write {path}: {owner} owns it.", hint)
+    if refusal := write_bar(team, desk.name):
+        raise refusal
+    return path
+
+
+class Changing(OuterTool):
     file_path: str = Field(description="From the root of your worktree.")
 
     def change(self, view: View, path: str) -> str:
         raise NotImplementedError
 
-    async def run(self, desk: Desk) -> str:
-        view, team = desk.view(), desk.team
-        path = view.resolve(self.file_path)
-        task = team.open_task(desk.name)
-        if (owner := team.ownership.barred_by(desk.name, path)) and not (task and path in task.marked):
-            hint = f"Ask {owner} for the change with SendMessage, or ask for the file with RequestFiles."
-            raise Refused(f"{desk.name} cannot write {path}: {owner} owns it.", hint)
-        if refusal := write_bar(team, desk.name):
-            raise refusal
-        result = await blocking(lambda _: self.change(view, path))
+    async def change_once(self, view: View, path: str, attempt: Attempt) -> str:
+        """By default, a change comes to the same if it is made twice."""
+        return await blocking(lambda _: self.change(view, path))
+
+    async def attempt(self, desk: Desk, attempt: Attempt) -> str:
+        result = await self.change_once(desk.view(), writable(desk, self.file_path), attempt)
         desk.wrote()
         return result
 
@@ -96,6 +106,13 @@ class Edit(Changing):
     new_string: str
     replace_all: bool = Field(False, description="Replace every match.")
 
+    async def change_once(self, view: View, path: str, attempt: Attempt) -> str:
+        digest = await blocking(lambda _: hashlib.sha256(view.read(path)).hexdigest())
+        if attempt.earlier and attempt.earlier["digest"] != digest:
+            return f"The run was stopped during this edit. {path} has changed, so it was not made again."
+        attempt.note(digest=digest)
+        return await super().change_once(view, path, attempt)
+
     def change(self, view: View, path: str) -> str:
         data, old, new = view.read(path), self.old_string, self.new_string
         if not (old + new).isascii() and not is_utf8(data):
@@ -137,7 +154,7 @@ def _near_miss(text: str, wanted: str) -> str:
     return f"The closest text starts at line {start + 1}:\n{passage}"
 
 
-class Bash(Tool):
+class Bash(OuterTool):
     """Run a bash command at the root of your tree, in a sandbox. Each call starts afresh: no folder,
     variable or background process carries over, so start a server and use it in one command.
     Long output is cut in the middle."""
@@ -149,5 +166,5 @@ class Bash(Tool):
     command: str
     timeout: float = Field(120_000, gt=0, description=f"In milliseconds, up to {_LONGEST_COMMAND_MS}.")
 
-    async def run(self, desk: Desk) -> ToolResult:
-        return await desk.shell(self.command, min(self.timeout, _LONGEST_COMMAND_MS) / 1000)
+    async def attempt(self, desk: Desk, attempt: Attempt) -> ToolResult:
+        return await desk.shell(self.command, min(self.timeout, _LONGEST_COMMAND_MS) / 1000, attempt)
