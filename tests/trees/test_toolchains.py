@@ -36,7 +36,8 @@ def lived_in_home(home):
 
 
 def users_own(project, home):
-    files = [path for path in home.rglob("*") if "teamtree" not in path.relative_to(home).parts]
+    ours = {"teamtree", "teamtree-worktrees"}
+    files = [path for path in home.rglob("*") if ours.isdisjoint(path.relative_to(home).parts)]
     return project.fingerprint(), {path: path.read_bytes() for path in files if path.is_file()}
 
 
