@@ -39,7 +39,7 @@ FILES = {
     "c/c.txt": "one two\n",
     "limit.txt": "limit = 5\n",
 }
-PLACES = ("landing", "repair", "preflight", "snapshot", "merge", "model call", "command", "event")
+PLACES = ("landing", "repair", "preflight", "snapshot", "merge", "model call", "command", "event", "store")
 OWN_LOCK = r"teamtree/|worktrees/[^/]+/teamtree-(files|setup|mend)"  # These end with their process.
 
 # For the places in git: which commands count, and about how many there are.
@@ -60,6 +60,23 @@ if [ "$TEAMTREE_GIT_PARENT" = $PPID ] && [ -e {folder}/armed ]; then case "$*" i
 esac; fi
 exec {git} "$@"
 """
+# Loaded as Python starts. It kills just before a change to the store would last: after the effect it records.
+SITE = """\
+import itertools, os, sqlite3
+
+def connect(*args, real=sqlite3.connect, counter=itertools.count(1), **options):
+    def trace(sql):
+        lasts = sql == "COMMIT" or not db.in_transaction and sql.startswith(("INS", "UPD", "REP", "DEL"))
+        if lasts and next(counter) == {count}:
+            os.kill(os.getpid(), 9)
+
+    db = real(*args, **options)
+    db.set_trace_callback(trace)
+    return db
+
+sqlite3.connect = connect
+"""
+STORE_CHANGES = 250
 
 
 def scripts(repo):
@@ -102,6 +119,8 @@ def kill(project, server, args, place, chance, folder):
         values = {"count": chance.randint(1, most), "pause": round(chance.uniform(0, 0.4), 2)}
         program(folder / "git", GIT.format(folder=folder, pattern=pattern, git=shutil.which("git"), **values))
         path = f"{folder}{os.pathsep}{path}"
+    if place == "store":
+        (folder / "sitecustomize.py").write_text(SITE.format(count=chance.randint(1, STORE_CHANGES)))
     if place != "repair":
         (folder / "armed").touch()
     events, calls = len(logged(repo)), len(server.requests)
@@ -113,12 +132,15 @@ def kill(project, server, args, place, chance, folder):
         "command": lambda: descendants("sleep", process.pid),
         "repair": lambda: "It conflicts with" in str(logged(repo)),
     }
-    with mock.patch.dict(os.environ, PATH=path), start(project, server, *args) as process:
+    with (
+        mock.patch.dict(os.environ, PATH=path, PYTHONPATH=str(folder)),
+        start(project, server, *args) as process,
+    ):
         if place in due:
             wait_for(lambda: process.poll() is not None or due[place](), 120)
         if pattern:
             (folder / "armed").touch()
-        else:
+        elif place != "store":
             time.sleep(chance.uniform(0, 0.08) * (place != "model call"))  # It spreads the kills out.
             process.kill()
         _, err = process.communicate(timeout=120)
