@@ -35,6 +35,7 @@ _IN_CONFIG = (
     *("gh", "hub", "glab-cli", "git/credentials", "gcloud", "anthropic", "op", "github-copilot"),
     *("pypoetry/auth.toml", "containers/auth.json", "rclone", "google-chrome", "chromium"),
 )
+_STORES = (*_IN_HOME, *(f".config/{name}" for name in _IN_CONFIG))
 # Each of these variables moves a place in the home folder elsewhere.
 _MOVED_BY = {
     "XDG_CONFIG_HOME": ".config",
@@ -78,12 +79,11 @@ def without_secrets(env: Mapping[str, str], passed: Collection[str]) -> dict[str
 def credential_stores() -> list[Path]:
     """Those that exist here, resolved, and the sockets of services that run commands for their callers."""
     home = Path.home()
-    stores = [*map(Path, _IN_HOME), *(Path(".config", name) for name in _IN_CONFIG)]
-    names = [str(home / store) for store in stores]
+    names = [f"{home}/{store}" for store in _STORES]
     for variable, usual in _MOVED_BY.items():
-        places = filter(os.path.isabs, os.environ.get(variable, "").split(os.pathsep))
-        inside = [store.relative_to(usual) for store in stores if store.is_relative_to(usual)]
-        names += [str(place / name) for place in places for name in inside]
+        for place in filter(os.path.isabs, os.environ.get(variable, "").split(os.pathsep)):
+            inside = (store for store in map(Path, _STORES) if store.is_relative_to(usual))
+            names += [str(place / store.relative_to(usual)) for store in inside]
     names += [*_SOCKETS, f"/run/user/{os.getuid()}/bus", f"/run/user/{os.getuid()}/systemd"]
     names += [f"/run/user/{os.getuid()}/{name}" for name in ("gnupg", "keyring", "podman", "docker.sock")]
     names += [os.environ.get(name, "") for name in _NAMED_BY]
