@@ -1,0 +1,71 @@
+"""Time what a run does with its worktrees, in one process, on a small repository and a larger one."""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import synthetic
+
+from teamtree.config.settings import Settings
+from teamtree.git.repo import Repo
+from teamtree.shell.sandbox import Sandbox
+from teamtree.trees.forest import Forest
+
+SIZES = (50, 5000)
+REPEATS = 9
+
+
+def median_ms(work: Callable[[int], object]) -> float:
+    """`work` is given the number of the repetition."""
+    times = []
+    for number in range(REPEATS):
+        began = time.perf_counter()
+        work(number)
+        times.append((time.perf_counter() - began) * 1000)
+    return statistics.median(times)
+
+
+def time_steps(folder: Path, files: int) -> dict[str, float]:
+    synthetic.make(folder, 0, files=files)
+    head = synthetic.git(folder, "rev-parse", "HEAD")
+    settings = Settings(setup=f"mkdir node_modules && cd node_modules && seq {2 * files} | xargs touch")
+
+    def forest(back_end: str) -> Forest:
+        os.environ["TEAMTREE_SANDBOX"] = back_end
+        return Forest(Repo.discover(folder), settings, Sandbox.choose(settings.sandbox))
+
+    usual = forest("bubblewrap")
+    made = median_ms(lambda number: usual.create("run", f"w{number}", head))
+    tree, under_nono = usual.create("run", "a", head), forest("nono").create("run", "b", head)
+    tree.setup()
+    assert usual.check(head, "true").ok
+    time.sleep(1.1)  # Git rereads every file that is as new as the index.
+    times = {
+        "Make a tree, before `setup`": made,
+        "Run `true` with bubblewrap": median_ms(lambda _: tree.run("true", timeout=30)),
+        "Run `true` with nono": median_ms(lambda _: under_nono.run("true", timeout=30)),
+        "Snapshot one new file": median_ms(lambda n: ((tree.path / f"new{n}").touch(), tree.snapshot())),
+        "Borrow a set-up tree, clean it and run `true`": median_ms(lambda _: usual.check(head, "true")),
+        "Remove a tree": median_ms(lambda number: usual.remove("run", f"w{number}")),
+    }
+    usual.remove("run", "b")  # Under nono its temporary folder is in /tmp.
+    return times
+
+
+def main() -> None:
+    columns = {}
+    for files in SIZES:
+        with tempfile.TemporaryDirectory() as top:
+            os.environ.clear()
+            os.environ.update(synthetic.ENV, HOME=f"{top}/home")
+            columns[f"{files:,} files"] = time_steps(Path(top, "repo"), files)
+    print(f"| Milliseconds | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for row in next(iter(columns.values())):
+        print(f"| {row} | {' | '.join(f'{column[row]:.0f}' for column in columns.values())} |")
+
+
+if __name__ == "__main__":
+    main()
