@@ -31,7 +31,7 @@ def median_ms(work: Callable[[int], object]) -> float:
 def time_steps(folder: Path, files: int) -> dict[str, float]:
     synthetic.make(folder, 0, files=files)
     head = synthetic.git(folder, "rev-parse", "HEAD")
-    settings = Settings(setup=f"mkdir node_modules && cd node_modules && seq {2 * files} | xargs touch")
+    settings = Settings(setup=f"mkdir .venv && cd .venv && touch pyvenv.cfg $(seq {2 * files})")
 
     def forest(back_end: str) -> Forest:
         os.environ["TEAMTREE_SANDBOX"] = back_end
