@@ -11,7 +11,7 @@ import signal
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
-_TRIES = 10
+_TRIES = 100
 
 
 def confine(rules: list[str]) -> None:
@@ -38,9 +38,11 @@ def confine(rules: list[str]) -> None:
         try:
             nono.apply(allowed)
             break
-        except (OSError, RuntimeError):  # Someone else's file in /tmp can vanish after it was listed.
+        except (OSError, RuntimeError) as error:
             if not tries_left:
                 raise
+            # Someone else's file can vanish after it was listed. It may come and go again, so leave it out.
+            grants = [grant for grant in grants if f" path {grant[2]}: " not in str(error)]
     if sys.platform == "linux":
         # Root could otherwise read the runner's environment. The arguments are capset(2)'s, version 3.
         ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
