@@ -53,7 +53,11 @@ class Transcript:
 
     def keep_result(self, call: str, result: dict[str, Any]) -> None:
         """Call it in the transaction of the call's effect, so that a crash cannot make it act twice."""
-        self.store.db.execute("REPLACE INTO calls VALUES (?, ?, ?)", (self.member, call, json.dumps(result)))
+        self.store.db.execute("INSERT INTO calls VALUES (?, ?, ?)", (self.member, call, json.dumps(result)))
+
+    def keep_note(self, key: str, note: dict[str, Any]) -> None:
+        """Like a result, it is read with `result_of`. Unlike one, it may be replaced."""
+        self.store.db.execute("REPLACE INTO calls VALUES (?, ?, ?)", (self.member, key, json.dumps(note)))
 
     def append(self, role: str, content: list[Block], *, restarts: bool = False) -> Entry:
         """Add a message. With `restarts`, the conversation begins again from it."""

@@ -15,4 +15,4 @@ class Attempt:
 
     def note(self, **facts: Any) -> None:
         """Call it before the effect."""
-        self._transcript.keep_result(self._key, facts)
+        self._transcript.keep_note(self._key, facts)

@@ -56,12 +56,13 @@ def remote_tool(
             return str(next(iter(self.arguments.values()), ""))
 
         async def attempt(self, desk: Desk, attempt: Attempt) -> ToolResult:
-            if attempt.earlier and not offer.read_only:
+            if attempt.earlier:
                 raise Refused(
                     "The run was stopped during this call, so it may or may not have taken effect.",
                     "Find out which before you call it again.",
                 )
-            attempt.note(sent=True)
+            if not offer.read_only:
+                attempt.note(sent=True)
             return await call(desk, offer, self.arguments)
 
     Remote.__name__ = name
